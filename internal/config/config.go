@@ -1,0 +1,179 @@
+// Package config reads the TOML file. It knows the keys that all agents and channels share;
+// each adapter, channel and the gateway decodes its own from the same tables.
+package config
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/BurntSushi/toml"
+
+	"github.com/calciforge/calciforge/internal/secrets"
+	"github.com/calciforge/calciforge/internal/textfile"
+)
+
+// Config is a loaded config file.
+type Config struct {
+	*Table // the top level
+
+	Path    string // absolute
+	Secrets *secrets.Resolver
+
+	Header     Header     `toml:"calciforge"`
+	Identities []Identity `toml:"identities"`
+	Agents     []Agent    `toml:"agents"`
+	Routes     []Route    `toml:"routing"`
+	Channels   []Channel  `toml:"channels"`
+	Context    Context    `toml:"context"`
+	Limits     Limits     `toml:"limits"`
+
+	tables          []*Table
+	problems        []Problem
+	credentialFiles []string
+}
+
+// Header is the optional [calciforge] table.
+type Header struct {
+	Version int `toml:"version"`
+}
+
+// Identity is a person, and the accounts that they write from.
+type Identity struct {
+	*Table
+	ID          string    `toml:"id"`
+	DisplayName string    `toml:"display_name"`
+	Role        string    `toml:"role"`
+	Aliases     []Account `toml:"aliases"`
+
+	// TerminalOnly marks the owner who exists when the file names no operator.
+	TerminalOnly bool
+}
+
+// Account is a sender id on a channel, which is named by its kind or its id.
+type Account struct {
+	*Table
+	Channel string `toml:"channel"`
+	ID      ID     `toml:"id"`
+}
+
+// Agent holds the keys that every kind of agent has.
+type Agent struct {
+	*Table
+	ID                 string   `toml:"id"`
+	Kind               string   `toml:"kind"`
+	Aliases            []string `toml:"aliases"`
+	Model              string   `toml:"model"`
+	AllowModelOverride bool     `toml:"allow_model_override"`
+	TimeoutMS          int64    `toml:"timeout_ms"` // 0 leaves it to the kind
+	Tools              Tools    `toml:"tools"`      // "" leaves it to the identity
+	Dir                Path     `toml:"cwd"`        // "" is the identity's workspace
+	Registry           Registry `toml:"registry"`
+}
+
+// Registry describes an agent in menus.
+type Registry struct {
+	*Table
+	DisplayName string `toml:"display_name"`
+	Description string `toml:"description"`
+}
+
+// Route says which agents an identity reaches.
+type Route struct {
+	*Table
+	Identity       string   `toml:"identity"`
+	DefaultAgent   string   `toml:"default_agent"`
+	BtwAgent       string   `toml:"btw_agent"`
+	AllowedAgents  []string `toml:"allowed_agents"` // empty allows all
+	FallbackAgents []string `toml:"fallback_agents"`
+	Tools          Tools    `toml:"tools"`
+}
+
+// Channel holds the keys that every kind of channel has.
+type Channel struct {
+	*Table
+	ID      string `toml:"id"` // defaults to the kind
+	Kind    string `toml:"kind"`
+	Enabled bool   `toml:"enabled"`
+	UIMode  string `toml:"ui_mode"` // "text" turns buttons off
+}
+
+// Context sizes what one agent is told of a person's exchanges with another.
+type Context struct {
+	*Table
+	BufferSize  int `toml:"buffer_size"`
+	InjectDepth int `toml:"inject_depth"`
+}
+
+// Defaults sets the values of absent keys.
+func (c *Context) Defaults() { c.BufferSize, c.InjectDepth = 20, 5 }
+
+// Limits bounds the daemon's work and what it keeps.
+type Limits struct {
+	*Table
+	MaxAgentProcesses      int `toml:"max_agent_processes"`
+	MaxConcurrentTurns     int `toml:"max_concurrent_turns"`
+	MaxQueuedPerIdentity   int `toml:"max_queued_per_identity"`
+	AgentIdleSeconds       int `toml:"agent_idle_seconds"`
+	ApprovalTimeoutSeconds int `toml:"approval_timeout_seconds"`
+	TranscriptDays         int `toml:"transcript_days"`
+}
+
+// Defaults sets the values of absent keys.
+func (l *Limits) Defaults() {
+	*l = Limits{
+		MaxAgentProcesses: 16, MaxConcurrentTurns: 64, MaxQueuedPerIdentity: 50,
+		AgentIdleSeconds: 900, ApprovalTimeoutSeconds: 1800, TranscriptDays: 90,
+	}
+}
+
+// AgentIdle is how long an unused warm process lives.
+func (l Limits) AgentIdle() time.Duration { return time.Duration(l.AgentIdleSeconds) * time.Second }
+
+// Load reads the file at path. Only a file that cannot be read as TOML is an error here;
+// ask Problems for the rest once every package has decoded its keys.
+func Load(path string) (*Config, error) {
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return nil, err
+	}
+	text, err := textfile.Read(path)
+	if err != nil {
+		return nil, fmt.Errorf("reading the config: %w", err)
+	}
+	return Parse(path, text)
+}
+
+// Parse is Load for text that stands in for the file at path.
+func Parse(path, text string) (*Config, error) {
+	var values map[string]any
+	if _, err := toml.Decode(text, &values); err != nil {
+		return nil, syntaxError(path, text, err)
+	}
+	cfg := &Config{Path: path, Secrets: &secrets.Resolver{}}
+	cfg.newTable("", "", values).Decode(cfg)
+	cfg.validate()
+	return cfg, nil
+}
+
+// Problems returns the warnings, and all errors joined as one.
+func (c *Config) Problems() (warnings []Problem, err error) {
+	problems := slices.Clone(c.problems)
+	for _, table := range c.tables {
+		problems = append(problems, table.unknownKeys()...)
+	}
+	var errs []error
+	for _, problem := range problems {
+		if problem.Warning {
+			warnings = append(warnings, problem)
+		} else {
+			errs = append(errs, errors.New(problem.String()))
+		}
+	}
+	return warnings, errors.Join(errs...)
+}
+
+// CredentialFiles lists the files that decoded credentials name.
+func (c *Config) CredentialFiles() []string { return slices.Clone(c.credentialFiles) }
