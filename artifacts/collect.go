@@ -41,9 +41,13 @@ func (s *Store) Collect(ctx context.Context, workspace, dir string) ([]File, err
 }
 
 func (r *Run) addTree(workspace *os.Root, dir string) (files []File, err error) {
+	// Through a link, even one within the workspace, we would take and delete other work.
+	if info, err := workspace.Lstat(dir); err != nil || !info.IsDir() {
+		return nil, RefusedError("the artifact directory was replaced by a link or a file")
+	}
 	root, err := workspace.OpenRoot(dir)
 	if err != nil {
-		return nil, RefusedError("the artifact directory was replaced by a link or a file")
+		return nil, err
 	}
 	defer root.Close()
 	err = fs.WalkDir(root.FS(), ".", func(path string, entry fs.DirEntry, err error) error {
