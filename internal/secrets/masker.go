@@ -17,7 +17,7 @@ const minMaskedLength = 8
 // Masker hides known secret values. The zero value knows none.
 type Masker struct {
 	mu     sync.RWMutex
-	values []string // longest first, so that a secret inside another cannot expose the rest
+	values []string
 }
 
 // Add makes value a known secret.
@@ -28,7 +28,6 @@ func (m *Masker) Add(value string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.values = append(slices.Clone(m.values), value)
-	slices.SortFunc(m.values, func(a, b string) int { return len(b) - len(a) })
 }
 
 func (m *Masker) known() []string {
@@ -37,12 +36,35 @@ func (m *Masker) known() []string {
 	return m.values
 }
 
-// Hide returns text with every known secret replaced by Mask.
+// Hide returns text with every known secret replaced by Mask. Secrets that overlap share
+// one, since replacing them in turn would expose the rest of the later one.
 func (m *Masker) Hide(text string) string {
+	type span struct{ start, end int }
+	var spans []span
 	for _, value := range m.known() {
-		text = strings.ReplaceAll(text, value, Mask)
+		for from := 0; ; from++ {
+			at := strings.Index(text[from:], value)
+			if at < 0 {
+				break
+			}
+			from += at
+			spans = append(spans, span{from, from + len(value)})
+		}
 	}
-	return text
+	if spans == nil {
+		return text
+	}
+	slices.SortFunc(spans, func(a, b span) int { return a.start - b.start })
+	var hidden strings.Builder
+	done := 0
+	for _, span := range spans {
+		if span.start >= done {
+			hidden.WriteString(text[done:span.start])
+			hidden.WriteString(Mask)
+		}
+		done = max(done, span.end)
+	}
+	return hidden.String() + text[done:]
 }
 
 // HideAttr is a slog ReplaceAttr function that masks messages and values.

@@ -9,9 +9,11 @@ import (
 	"strings"
 )
 
-const opening = "{{secret:"
-
-var reference = regexp.MustCompile(`\{\{secret:([A-Za-z0-9_-]+)\}\}`)
+var (
+	reference = regexp.MustCompile(`\{\{secret:([A-Za-z0-9_-]+)\}\}`)
+	// opening also finds mistyped references, which would otherwise be sent as the secret.
+	opening = regexp.MustCompile(`(?i)\{\{\s*secrets?\s*:`)
+)
 
 // Resolver looks secrets up and remembers their values, so that they can be masked.
 // The zero value is ready to use.
@@ -48,7 +50,7 @@ func (r *Resolver) Expand(text string) (string, error) {
 
 // CheckReferences refuses nested, unclosed and badly named references.
 func CheckReferences(text string) error {
-	if strings.Count(text, opening) != len(reference.FindAllStringIndex(text, -1)) {
+	if len(opening.FindAllStringIndex(text, -1)) != len(reference.FindAllStringIndex(text, -1)) {
 		return errors.New("a secret reference is malformed: write {{secret:NAME}}, with letters, digits, _ and - in NAME")
 	}
 	return nil
