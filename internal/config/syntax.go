@@ -22,7 +22,7 @@ func syntaxError(path, text string, err error) error {
 		remedy = `: replace the curly quotes with straight ones (")`
 	case strings.ContainsAny(line, "\u00a0\u200b\u202f\ufeff"):
 		remedy = ": the line holds an invisible or no-break space; type it again"
-	case strings.Contains(parse.Message, "escape"):
+	case strings.Contains(parse.Message, "escape"), strings.Contains(parse.Message, "hexadecimal digits after"):
 		remedy = ": put text with backslashes in 'single quotes'"
 	case strings.Contains(parse.Message, "expected value"):
 		remedy = `: text needs "quotes"`
