@@ -14,7 +14,7 @@ const (
 // Target declares how a channel takes text.
 type Target struct {
 	Format Format
-	// MaxLength is the longest message in UTF-16 code units, or 0 for no limit.
+	// MaxLength is the longest message in UTF-16 code units, markup included, or 0 for no limit.
 	MaxLength int
 }
 
