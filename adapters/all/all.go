@@ -1,0 +1,18 @@
+// Package all lists every kind of agent.
+package all
+
+import (
+	"github.com/calciforge/calciforge/adapters"
+	"github.com/calciforge/calciforge/adapters/echo"
+	"github.com/calciforge/calciforge/adapters/local"
+)
+
+// Kinds returns the factories by kind. They share one process pool, which closeAll ends.
+// Nothing is started until an agent is used.
+func Kinds(host *adapters.Host) (kinds map[string]adapters.Factory, closeAll func()) {
+	runtime := local.NewRuntime(host)
+	kinds = map[string]adapters.Factory{}
+	kinds["echo"] = echo.New
+
+	return kinds, runtime.Pool.Close
+}
