@@ -147,7 +147,7 @@ func supervise(program int, stop <-chan os.Signal) (code int) {
 	case <-stop:
 	}
 	for sig, wait := syscall.SIGTERM, Grace; ; sig, wait = syscall.SIGKILL, 20*time.Millisecond {
-		for _, pid := range descendants() {
+		for _, pid := range Descendants() {
 			_ = syscall.Kill(pid, sig)
 		}
 		select {
@@ -158,8 +158,8 @@ func supervise(program int, stop <-chan os.Signal) (code int) {
 	}
 }
 
-// descendants lists the processes below this one, parents first.
-func descendants() []int {
+// Descendants lists the processes below this one, parents first.
+func Descendants() []int {
 	children := childrenByParent()
 	found := []int{os.Getpid()}
 	for i := 0; i < len(found); i++ {
