@@ -78,7 +78,7 @@ func escapeLine(out *strings.Builder, line string, forced int) {
 		case '`':
 			special = true
 		case '\\':
-			special = i+1 == len(line) || util.IsPunct(line[i+1])
+			special = i+1 == len(line) || line[i+1] == '\n' || util.IsPunct(line[i+1])
 		case ']':
 			special = strings.HasPrefix(line[i+1:], "(")
 		case '*', '_', '~':
