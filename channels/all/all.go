@@ -1,0 +1,14 @@
+// Package all lists every kind of channel.
+package all
+
+import (
+	"github.com/calciforge/calciforge/channels"
+	"github.com/calciforge/calciforge/channels/telegram"
+)
+
+// Kinds returns the factories by the name that a config's kind key uses.
+func Kinds() map[string]channels.Factory {
+	return map[string]channels.Factory{
+		"telegram": telegram.New,
+	}
+}

@@ -1,0 +1,134 @@
+package telegram
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"mime/multipart"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/calciforge/calciforge/artifacts"
+	"github.com/calciforge/calciforge/channels"
+)
+
+const errTooBig artifacts.RefusedError = "Telegram lets bots download only files of up to 20 MB"
+
+// sendFile sends a picture as a photo if Telegram takes it as one, and all else as a document.
+func (c *channel) sendFile(ctx context.Context, message channels.Outgoing) (int64, error) {
+	attachment := message.File
+	data, err := os.Open(attachment.Path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return 0, &channels.SendError{Permanent: true, Err: err}
+	} else if err != nil {
+		return 0, err
+	}
+	defer data.Close()
+	info, err := data.Stat()
+	if err != nil {
+		return 0, err
+	}
+	if info.Size() == 0 { // Telegram takes no empty file
+		notice := strings.TrimSpace(attachment.Caption + "\n" + attachment.Name + " is an empty file.")
+		return c.send(ctx, channels.Outgoing{Address: message.Address, Text: shorten(notice, maxText), Plain: true})
+	}
+	request := to(message.Address)
+	request["caption"] = shorten(attachment.Caption, maxCaption)
+	upload := func(method, field string) (int64, error) {
+		var sent sentMessage
+		b := form(request, field, attachment.Name, io.NewSectionReader(data, 0, info.Size()))
+		err := c.api.post(ctx, transferTimeout, method, b, &sent)
+		return sent.ID, err
+	}
+	// As a photo, a GIF would lose its motion.
+	if attachment.IsImage() && attachment.MIME != "image/gif" && info.Size() <= maxPhoto {
+		if id, err := upload("sendPhoto", "photo"); refusalIn(err).Code != http.StatusBadRequest {
+			return id, err
+		}
+	}
+	return upload("sendDocument", "document")
+}
+
+// form builds a multipart body that streams the file. Writes to a buffer cannot fail.
+func form(fields params, field, name string, data *io.SectionReader) body {
+	var frame bytes.Buffer
+	writer := multipart.NewWriter(&frame)
+	for key, value := range fields {
+		_ = writer.WriteField(key, fmt.Sprint(value))
+	}
+	_, _ = writer.CreateFormFile(field, name)
+	head := frame.Len()
+	_ = writer.Close()
+	return body{
+		data:        io.MultiReader(bytes.NewReader(frame.Bytes()[:head]), data, bytes.NewReader(frame.Bytes()[head:])),
+		length:      int64(frame.Len()) + data.Size(),
+		contentType: writer.FormDataContentType(),
+	}
+}
+
+func (c *channel) Fetch(ctx context.Context, file channels.RemoteFile) (io.ReadCloser, error) {
+	var found struct {
+		Path string `json:"file_path"`
+	}
+	// A self-hosted server downloads the file before it answers.
+	err := c.api.callWithin(ctx, transferTimeout, "getFile", params{"file_id": file.Ref}, &found)
+	if refusalIn(err).says("file is too big") {
+		return nil, errTooBig
+	} else if err != nil {
+		return nil, err
+	}
+	token, err := c.api.token()
+	if err != nil {
+		return nil, err
+	}
+	data, err := c.api.open(ctx, token, found.Path)
+	if err != nil {
+		return nil, scrub(err, token)
+	}
+	return download{data, token}, nil
+}
+
+func (c *client) open(ctx context.Context, token, path string) (io.ReadCloser, error) {
+	// A server run with --local names a file on its disk, in a folder called after the token.
+	// It may name no other.
+	if filepath.IsAbs(path) {
+		if path = filepath.Clean(path); !strings.Contains(path, secretOf(token)+"/") {
+			return nil, errors.New("the Bot API server named a file outside the bot's folder")
+		}
+		return os.Open(path)
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, c.base+"/file/bot"+token+"/"+path, nil)
+	if err != nil {
+		return nil, err
+	}
+	patient := *c.http
+	patient.Timeout = transferTimeout
+	response, err := patient.Do(request)
+	if err != nil {
+		return nil, err
+	}
+	if response.StatusCode != http.StatusOK {
+		_ = response.Body.Close()
+		return nil, fmt.Errorf("downloading from Telegram: HTTP %d", response.StatusCode)
+	}
+	return response.Body, nil
+}
+
+// download keeps the token out of read errors, which name the file.
+type download struct {
+	io.ReadCloser
+	token string
+}
+
+func (d download) Read(p []byte) (int, error) {
+	n, err := d.ReadCloser.Read(p)
+	if err != nil && !errors.Is(err, io.EOF) {
+		err = scrub(err, d.token)
+	}
+	return n, err
+}
