@@ -14,6 +14,7 @@ import (
 	"testing"
 
 	"github.com/calciforge/calciforge/adapters"
+	"github.com/calciforge/calciforge/adapters/adaptertest"
 	"github.com/calciforge/calciforge/adapters/openai"
 	"github.com/calciforge/calciforge/artifacts"
 	"github.com/calciforge/calciforge/internal/config"
@@ -57,6 +58,16 @@ func outcome(result adapters.Result, err error) string {
 		return string(failure.Class) + ": " + failure.Sentence
 	}
 	return fmt.Sprint("reply: ", result.Text, " ", result.Notes, " ", err)
+}
+
+func TestConformance(t *testing.T) {
+	adaptertest.Suite{
+		Start: func(t *testing.T) *adaptertest.Bench {
+			toml := fmt.Sprintf("[[agents]]\nid = 'chat'\nkind = 'openai-compat'\nmodel = 'm'\nendpoint = %q", fakemodel.Start(t).URL)
+			return adaptertest.NewBench(t, toml, adaptertest.Plain(openai.New))
+		},
+		Hang: "SLOW{600}", Crash: "DROP{}", Empty: "SAY{}", Huge: "SAY{" + strings.Repeat("€", adapters.MaxReplySize/2) + "}",
+	}.Run(t)
 }
 
 func TestAReplyStreamsAndReportsUsage(t *testing.T) {
