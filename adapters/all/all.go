@@ -3,8 +3,11 @@ package all
 
 import (
 	"github.com/calciforge/calciforge/adapters"
+	"github.com/calciforge/calciforge/adapters/acpx"
+	"github.com/calciforge/calciforge/adapters/command"
 	"github.com/calciforge/calciforge/adapters/echo"
 	"github.com/calciforge/calciforge/adapters/local"
+	"github.com/calciforge/calciforge/adapters/openai"
 )
 
 // Kinds returns the factories by kind. They share one process pool, which closeAll ends.
@@ -13,6 +16,11 @@ func Kinds(host *adapters.Host) (kinds map[string]adapters.Factory, closeAll fun
 	runtime := local.NewRuntime(host)
 	kinds = map[string]adapters.Factory{}
 	kinds["echo"] = echo.New
+	kinds["acpx"] = acpx.New(runtime)
+	kinds["cli"] = command.New(runtime)
+	kinds["exec"] = command.New(runtime)
+	kinds["artifact-cli"] = command.NewArtifact(runtime)
+	kinds["openai-compat"] = openai.New
 
 	return kinds, runtime.Pool.Close
 }
