@@ -116,22 +116,31 @@ func (m mark) OnMatch(length int) ast.Node {
 }
 
 // flanks says whether a run of marks can open or close emphasis. It must stand at the edge of a
-// word, so that 2*3*4, src/*/*.go, __init__ and URLs stay as they are. Scripts that put no
-// spaces between words have an edge anywhere. The text's own edges are utf8.RuneError or '\n'.
+// word, so that 2*3*4, src/*/*.go, __init__ and URLs stay as they are.
 func flanks(char byte, length int, before, after rune) (opens, closes bool) {
 	if length > 3 || char == '_' && length != 1 || char == '~' && length != 2 {
 		return false, false
 	}
-	edge := func(r rune, punctuation string) bool {
-		unspaced := char != '_' && unicode.In(r, unicode.Han, unicode.Hiragana, unicode.Katakana, unicode.Hangul, unicode.Thai)
-		return unicode.IsSpace(r) || strings.ContainsRune(punctuation, r) || unspaced ||
-			r >= utf8.RuneSelf && !unicode.In(r, unicode.Letter, unicode.Number)
+	opens = isWordEdge(char, before, `([{"'*_~>|`)
+	closes = isWordEdge(char, after, `.,;:!?)]}"'*_~-|`)
+	if length == 1 { // not a wildcard
+		opens = opens && !strings.ContainsRune(`./,)"'`, after)
+		closes = closes && before != '/'
+	} else if char == '*' { // as in **this**/**that**, or **plural**s
+		opens = opens || strings.ContainsRune("/-:", before) && unicode.IsLetter(after)
+		closes = true
 	}
-	wildcard := length == 1 && strings.ContainsRune("./,)\"'", after)
-	opens = edge(before, `([{"'*_~>|`) && !unicode.IsSpace(after) && after != utf8.RuneError && !wildcard ||
-		length > 1 && strings.ContainsRune("/-:", before) && char == '*' && unicode.IsLetter(after)
-	closes = !unicode.IsSpace(before) && (edge(after, `.,;:!?)]}"'*_~-|`) || length > 1 && char == '*')
-	return opens, closes && (length > 1 || before != '/')
+	endOfText := after == utf8.RuneError
+	return opens && !endOfText && !unicode.IsSpace(after), closes && !unicode.IsSpace(before)
+}
+
+// isWordEdge finds an edge anywhere in scripts that put no spaces between words.
+func isWordEdge(char byte, r rune, punctuation string) bool {
+	if r < utf8.RuneSelf {
+		return unicode.IsSpace(r) || strings.ContainsRune(punctuation, r)
+	}
+	return !unicode.In(r, unicode.Letter, unicode.Number) ||
+		char != '_' && unicode.In(r, unicode.Han, unicode.Hiragana, unicode.Katakana, unicode.Hangul, unicode.Thai)
 }
 
 // regularTables leaves as text a table that would lose cells, or grow out of proportion.
