@@ -56,7 +56,7 @@ func newCall(client *http.Client, baseURL, token string, events adapters.Events)
 // Do implements goopenai.HTTPDoer.
 func (c *call) Do(request *http.Request) (response *http.Response, err error) {
 	c.close()
-	if c.response, err = c.client.Do(request); err != nil { //nolint:bodyclose // see close
+	if c.response, err = c.client.Do(request); err != nil {
 		c.response = nil
 		return nil, err
 	}
@@ -169,11 +169,11 @@ func (c *call) takeWhole(response goopenai.ChatCompletionResponse) error {
 	}
 	choice := response.Choices[0]
 	c.usage, c.finish = response.Usage, choice.FinishReason
-	text := choice.Message.Content + choice.Message.Refusal
+	parts := []string{choice.Message.Content, choice.Message.Refusal}
 	for _, part := range choice.Message.MultiContent {
-		text += part.Text
+		parts = append(parts, part.Text)
 	}
-	return c.add(text)
+	return c.add(strings.Join(parts, ""))
 }
 
 func (c *call) add(delta string) (err error) {

@@ -163,7 +163,7 @@ default = "deny"
 }
 
 func TestKeysWithNoEffectWarn(t *testing.T) {
-	warnings, err := load(t, sound+`alowed_agents = ["codex"]
+	warnings, err := load(t, sound+`allowed_agent = ["codex"]
 [[identities]]
 id = "guest"
 [[channels]]
@@ -175,7 +175,7 @@ kind = "telegram"
 		t.Fatal(err)
 	}
 	wantAll(t, warnings,
-		`[[routing]] "owner": alowed_agents is not a known key, and is ignored; did you mean "allowed_agents"?`,
+		`[[routing]] "owner": allowed_agent is not a known key, and is ignored; did you mean "allowed_agents"?`,
 		`limit is not a known key, and is ignored; did you mean "limits"?`,
 		`"guest": id has no [[routing]] rule`, "enabled is missing, so this channel is off", "memory has no effect")
 }
