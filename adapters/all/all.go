@@ -8,6 +8,7 @@ import (
 	"github.com/calciforge/calciforge/adapters/echo"
 	"github.com/calciforge/calciforge/adapters/local"
 	"github.com/calciforge/calciforge/adapters/openai"
+	"github.com/calciforge/calciforge/adapters/openclaw"
 )
 
 // Kinds returns the factories by kind. They share one process pool, which closeAll ends.
@@ -21,6 +22,7 @@ func Kinds(host *adapters.Host) (kinds map[string]adapters.Factory, closeAll fun
 	kinds["exec"] = command.New(runtime)
 	kinds["artifact-cli"] = command.NewArtifact(runtime)
 	kinds["openai-compat"] = openai.New
+	kinds[openclaw.Kind] = openclaw.New
 
 	return kinds, runtime.Pool.Close
 }
