@@ -51,10 +51,10 @@ func (b *Bridge) Start(context.Context) error {
 	}
 	token, err := b.settings.ReplyToken()
 	if token == "" {
-		return fail(adapters.NotLoggedIn, err, "Its reply_auth_token is missing or cannot be read. Set it to the plugin's replyAuthToken.")
+		return fail(adapters.NotLoggedIn, err, "Its reply_auth_token is missing or cannot be read. Set it to the plugin's replyAuthToken, and restart.")
 	}
 	if b.release, err = callback.Listen(b.host, b.settings.ReplyAddr, b.settings.ID, token); err != nil {
-		return fail(adapters.Unavailable, err, "Its reply port cannot be opened. Stop what holds that port, or change reply_port.")
+		return fail(adapters.Unavailable, err, "Its reply port cannot be opened. Free that port or change reply_port, and restart.")
 	}
 	return nil
 }
@@ -88,14 +88,29 @@ func (b *Bridge) Run(ctx context.Context, turn adapters.Turn, events adapters.Ev
 			err = b.post(ctx, turn)
 		}
 	}
-	if _, refused := errors.AsType[*adapters.Failure](err); refused && ctx.Err() == nil {
-		return adapters.Result{}, err
+	if failure, refused := errors.AsType[*adapters.Failure](err); refused {
+		return adapters.Result{}, b.giveUp(ctx, turn, failure)
 	}
 	events.Session(callback.Handle(key))
 	if err != nil { // the response was lost, and the turn may be running
 		return b.Reattach(ctx, turn, "", events)
 	}
 	return adapters.Result{}, b.await(ctx, turn)
+}
+
+// giveUp ends a turn that the plugin never took. Were it left as abandoned, it would claim
+// the session's next reply that has no request id.
+func (b *Bridge) giveUp(ctx context.Context, turn adapters.Turn, failure *adapters.Failure) error {
+	cause := context.Cause(ctx)
+	if cause == nil {
+		return failure
+	}
+	if !errors.Is(cause, adapters.ErrShutdown) {
+		if _, err := b.host.Answers.Settle(context.WithoutCancel(ctx), b.settings.ID, turn.ID, adapters.Result{}, failure); err != nil {
+			return errors.Join(cause, err)
+		}
+	}
+	return cause
 }
 
 // Reattach hands the turn over again, in case it never arrived, but only to a plugin that

@@ -2,6 +2,7 @@ package openclaw_test
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"net"
@@ -132,6 +133,19 @@ func TestBridgeSaysWhyItCannotHandOver(t *testing.T) {
 		if failure := r.Fail(r.Turn("owner", "", "hello")); failure.Class != c.class || !strings.Contains(failure.Sentence, c.hint) {
 			t.Errorf("got %s %q, want %s with %q", failure.Class, failure.Sentence, c.class, c.hint)
 		}
+	}
+}
+
+func TestATurnThatNeverReachedTheBridgeAwaitsNoLateAnswer(t *testing.T) {
+	_, r := startBridge(t)
+	ctx, timeOut := context.WithCancelCause(t.Context())
+	settings := openclaw.Settings{ID: "main", AgentID: "main", Token: func() (string, error) {
+		timeOut(adapters.ErrTimedOut)
+		return "", errors.New("unreadable")
+	}}
+	_, err := routed{openclaw.NewBridge(settings, r.Host), r.ledger}.Run(ctx, r.Turn("owner", "", "hello"), &adaptertest.Recorder{})
+	if waiting, _ := r.Unanswered(t.Context(), "main", "calciforge:main:owner"); !errors.Is(err, adapters.ErrTimedOut) || len(waiting) > 0 {
+		t.Errorf("got %v, and %q still wait", err, waiting)
 	}
 }
 

@@ -40,6 +40,7 @@ type claw struct {
 func TestRealOpenClaw(t *testing.T) {
 	gateway := realopenclaw.Start(t, func(config realopenclaw.Object) {
 		config["gateway"].(realopenclaw.Object)["trustedProxies"] = []string{proxyAddress}
+		config["agents"].(realopenclaw.Object)["defaults"].(realopenclaw.Object)["mediaMaxMb"] = 25
 	})
 	bridge := overBridge(gateway.ReplyPort)
 	open := func(t *testing.T, transport string) claw {
@@ -62,6 +63,9 @@ func TestRealOpenClaw(t *testing.T) {
 		})
 	}
 	check("bridge answers late and in order", bridge, claw.answersLate)
+	check("plugin keeps to the contract", bridge, claw.keepsToTheContract)
+	check("plugin carries the largest files", bridge, claw.carriesTheLargestFiles)
+	check("plugin outlives a config reload", bridge, claw.outlivesAReload)
 	check("websocket asks for approval", overSocket, claw.asksForApproval)
 	check("websocket chooses the model", overSocket+`model = "fake/m2"`, func(c claw) {
 		c.say("on the second model")
