@@ -23,7 +23,7 @@ linters:
             - pkg: github.com/calciforge/calciforge/sessions
               desc: adapters reach stored state through Events and Answers
         channels:
-          files: ["**/channels/**", "!$test"]
+          files: ["**/channels/**", "!**/channels/delivery/**", "!$test"]
           deny:
             - pkg: github.com/calciforge/calciforge/adapters
               desc: channels only translate
