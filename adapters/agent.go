@@ -135,7 +135,8 @@ type Usage struct {
 
 // Starter is an Agent that must listen or connect before its first turn.
 type Starter interface {
-	// Start returns at once, and its work ends with Close. An error fails this agent alone.
+	// Start returns at once, and its work ends with Close. An error shows in the status, and Run
+	// is still called, so that it can try again.
 	Start(ctx context.Context) error
 }
 

@@ -24,7 +24,7 @@ type Host struct {
 // PrivatePaths lists what no restricted agent may read: our config, state and credential
 // files, and all workspaces, of which a turn gets back its own.
 func (h *Host) PrivatePaths() []string {
-	return append(h.Config.CredentialFiles(), h.Config.Path, h.Dirs.Home, h.Dirs.Workspaces())
+	return append(h.Config.CredentialFiles(), h.Config.Path, h.Dirs.Home, h.Dirs.Downloads(), h.Dirs.Workspaces())
 }
 
 // Answers takes the answers to detached turns that arrive by another way than Run's result.

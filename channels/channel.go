@@ -12,6 +12,9 @@ import (
 	"github.com/calciforge/calciforge/internal/config"
 )
 
+// Terminal is the kind and the id of the channel that is always there.
+const Terminal = "terminal"
+
 // Factory makes a channel from its table. It decodes its own keys with cfg.Decode and reports
 // problems with cfg.Errorf. It starts nothing, since --validate calls it too.
 type Factory func(cfg config.Channel, log *slog.Logger) Channel

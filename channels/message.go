@@ -7,6 +7,12 @@ import (
 	"github.com/calciforge/calciforge/artifacts"
 )
 
+// MaxTextSize is the longest message that is taken, and TextTooLong the answer to a longer one.
+const (
+	MaxTextSize = 1 << 20
+	TextTooLong = "The message is longer than 1 MiB, so it was not run. Send it as a file."
+)
+
 // Address is a conversation on a channel.
 type Address struct {
 	Chat   string `json:"chat"`
@@ -49,6 +55,8 @@ type Target struct {
 	Agent   string `json:"agent,omitempty"`
 	Session string `json:"session,omitempty"`
 	Dir     string `json:"dir,omitempty"`
+	// Script means that a program waits for the answer, which then comes without a label.
+	Script bool `json:"script,omitempty"`
 }
 
 // RemoteFile is a file that is still with the service.

@@ -3,11 +3,9 @@ package all
 
 import (
 	"github.com/calciforge/calciforge/adapters"
-	"github.com/calciforge/calciforge/adapters/acp"
 	"github.com/calciforge/calciforge/adapters/acpx"
 	"github.com/calciforge/calciforge/adapters/command"
 	"github.com/calciforge/calciforge/adapters/echo"
-	"github.com/calciforge/calciforge/adapters/kimi"
 	"github.com/calciforge/calciforge/adapters/local"
 	"github.com/calciforge/calciforge/adapters/openai"
 	"github.com/calciforge/calciforge/adapters/openclaw"
@@ -25,8 +23,6 @@ func Kinds(host *adapters.Host) (kinds map[string]adapters.Factory, closeAll fun
 	kinds["artifact-cli"] = command.NewArtifact(runtime)
 	kinds["openai-compat"] = openai.New
 	kinds[openclaw.Kind] = openclaw.New
-	kinds["acp"] = acp.New(runtime, kimi.Profile)
-	kinds["kimi-cli"] = kimi.New(runtime)
 
 	return kinds, runtime.Pool.Close
 }

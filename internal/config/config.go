@@ -5,6 +5,7 @@ package config
 import (
 	"errors"
 	"fmt"
+	"net/url"
 	"path/filepath"
 	"slices"
 	"time"
@@ -73,6 +74,17 @@ type Agent struct {
 	Registry           Registry `toml:"registry"`
 }
 
+// Endpoint returns the agent's endpoint for display, or "" if its kind has none.
+func (a Agent) Endpoint() string {
+	text, _ := a.values["endpoint"].(string)
+	endpoint, err := url.Parse(text)
+	if err != nil {
+		return ""
+	}
+	endpoint.User, endpoint.RawQuery = nil, ""
+	return endpoint.String()
+}
+
 // Registry describes an agent in menus.
 type Registry struct {
 	*Table
@@ -98,6 +110,8 @@ type Channel struct {
 	Kind    string `toml:"kind"`
 	Enabled bool   `toml:"enabled"`
 	UIMode  string `toml:"ui_mode"` // "text" turns buttons off
+
+	ScanMessages bool `toml:"scan_messages"`
 }
 
 // Context sizes what one agent is told of a person's exchanges with another.
@@ -131,6 +145,17 @@ func (l *Limits) Defaults() {
 
 // AgentIdle is how long an unused warm process lives.
 func (l Limits) AgentIdle() time.Duration { return time.Duration(l.AgentIdleSeconds) * time.Second }
+
+// ApprovalTimeout is how long a request waits for its answer.
+func (l Limits) ApprovalTimeout() time.Duration {
+	return time.Duration(l.ApprovalTimeoutSeconds) * time.Second
+}
+
+// TranscriptAge is how long prompts and replies are kept.
+func (l Limits) TranscriptAge() time.Duration {
+	const longest = 100_000 // days; more would overflow
+	return time.Duration(min(l.TranscriptDays, longest)) * 24 * time.Hour
+}
 
 // Load reads the file at path. Only a file that cannot be read as TOML is an error here;
 // ask Problems for the rest once every package has decoded its keys.

@@ -40,6 +40,12 @@ func xdgDir(variable, fallback string) (string, error) {
 // State holds the database, the control socket and files on their way to chat.
 func (d Dirs) State() string { return filepath.Join(d.Home, "state") }
 
+// Artifacts holds the files that agents have made, until they are delivered.
+func (d Dirs) Artifacts() string { return filepath.Join(d.State(), "artifacts") }
+
+// Downloads is where the terminal saves the files that agents send.
+func (d Dirs) Downloads() string { return filepath.Join(d.Data, "downloads") }
+
 // Workspaces holds one directory for each identity and scope.
 func (d Dirs) Workspaces() string { return filepath.Join(d.Data, "workspaces") }
 

@@ -1,0 +1,132 @@
+package delivery
+
+import (
+	"errors"
+	"time"
+
+	"github.com/calciforge/calciforge/channels"
+	"github.com/calciforge/calciforge/sessions"
+)
+
+const (
+	firstBackoff = 250 * time.Millisecond
+	maxBackoff   = time.Minute
+)
+
+var errShuttingDown = errors.New("shutting down")
+
+// deliver sends a parcel's remaining parts. It reports false if shutdown cut it short.
+func (c *Courier) deliver(line Line, p parcel) bool {
+	replace, stale := c.takeOver(p)
+	parts := split(p.Message, line.Can)
+	if p.PartsSent >= len(parts) {
+		c.record(func(tx *sessions.Tx) { tx.CompleteDelivery(p.Delivery) })
+	}
+	for p.PartsSent < len(parts) {
+		next := parts[p.PartsSent]
+		if next.File != nil && replace != "" {
+			replace, stale = "", replace
+		}
+		id, err := c.send(line, p.Delivery, next, replace)
+		if errors.Is(err, errShuttingDown) {
+			return false
+		} else if err != nil {
+			c.giveUp(line, p.Delivery, next, err)
+			return true
+		}
+		replace, p.Fault = "", ""
+		p.PartsSent++
+		c.record(func(tx *sessions.Tx) {
+			if id != "" && p.Session != 0 {
+				tx.RecordSent(p.To, id, p.Session)
+			}
+			if p.PartsSent == len(parts) {
+				tx.CompleteDelivery(p.Delivery)
+			} else {
+				tx.SaveDelivery(p.Delivery)
+			}
+		})
+	}
+	if stale != "" {
+		p.preview.remove(stale)
+	}
+	return true
+}
+
+// send tries one part until the service takes it or refuses it for good. With replace, the
+// part is an edit of that message.
+func (c *Courier) send(line Line, delivery sessions.Delivery, next part, replace string) (id string, err error) {
+	for backoff := firstBackoff; ; {
+		woken := c.nextWake()
+		if replace != "" {
+			id, err = replace, line.Channel.(channels.Editor).Edit(c.sending, replace, next.Outgoing)
+		} else {
+			id, err = line.Send(c.sending, next.Outgoing)
+		}
+		if err == nil {
+			return id, nil
+		}
+		refusal, ok := errors.AsType[*channels.SendError](err)
+		if !ok {
+			refusal = &channels.SendError{}
+		}
+		var retry <-chan time.Time
+		switch {
+		case refusal.BadMarkup && !next.Plain:
+			next.Text, next.Plain = next.plain, true
+			continue
+		case refusal.Permanent && replace != "":
+			replace = ""
+			continue
+		case refusal.Permanent || refusal.BadMarkup:
+			return "", err
+		case errors.Is(err, channels.ErrAway):
+		case refusal.RetryAfter > 0:
+			retry, woken = time.After(refusal.RetryAfter), nil
+		default:
+			retry, woken = time.After(backoff), nil
+			backoff = min(2*backoff, maxBackoff)
+		}
+		c.noteFault(&delivery, err)
+		select {
+		case <-retry:
+		case <-woken:
+		case <-c.patient.Done():
+			return "", errShuttingDown
+		}
+	}
+}
+
+func (c *Courier) noteFault(delivery *sessions.Delivery, fault error) {
+	if delivery.Fault == fault.Error() || c.patient.Err() != nil {
+		return
+	}
+	if !errors.Is(fault, channels.ErrAway) {
+		c.log.Warn("a message is waiting to be sent again", "channel", delivery.To.Channel, "error", fault)
+	}
+	delivery.Fault = fault.Error()
+	c.record(func(tx *sessions.Tx) { tx.SaveDelivery(*delivery) })
+}
+
+// giveUp keeps a refused message stored, where !why explains it and !retry sends it again.
+func (c *Courier) giveUp(line Line, delivery sessions.Delivery, refused part, fault error) {
+	c.log.Error("the channel refused a message", "channel", delivery.To.Channel, "error", fault)
+	delivery.Fault, delivery.Refused = fault.Error(), true
+	c.record(func(tx *sessions.Tx) { tx.SaveDelivery(delivery) })
+
+	what := "part of an answer"
+	if refused.File != nil {
+		what = "the file " + refused.File.Name
+	}
+	notice := channels.Outgoing{Address: delivery.To.Address, About: delivery.About, Plain: true}
+	notice.About.Outcome = channels.Failed
+	notice.Text = "This chat would not take " + what + ". It is kept: !why gives the reason, and !retry sends it again, here or in another app."
+	_, _ = line.Send(c.sending, notice) // whatever refused the message may refuse this too
+}
+
+// record stores progress. If that fails, the worst result is a repeat after a restart.
+func (c *Courier) record(job func(*sessions.Tx)) {
+	if err := c.store.Do(job); err != nil {
+		c.log.Error("recording a delivery", "error", err)
+	}
+}

@@ -1,0 +1,129 @@
+package router
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+
+	"github.com/calciforge/calciforge/adapters"
+	"github.com/calciforge/calciforge/artifacts"
+	"github.com/calciforge/calciforge/channels"
+	"github.com/calciforge/calciforge/sessions"
+)
+
+// fetchFiles downloads the turn's files into its workspace, where they stay, and turns voice
+// notes into text. It runs in the turn's own lane, so that a slow download holds up nobody else.
+func (r *run) fetchFiles(ctx context.Context, workspace string, events *events) error {
+	dir := artifacts.In(workspace, filepath.Join("inbox", r.turn.UUID[:13]), artifacts.TurnLimits)
+	turn := r.turn
+	for i, remote := range turn.Remote {
+		file, err := r.fetch(ctx, dir, remote)
+		if err != nil {
+			return fetchFailure(artifacts.SafeName(remote.Name, remote.MIME, i+1), errors.Join(err, dir.Discard()))
+		}
+		if remote.Voice && r.gateway.CanTranscribe() {
+			words, err := r.transcribe(ctx, file)
+			if err == nil {
+				turn.Prompt = strings.TrimSpace(turn.Prompt + "\n\n" + r.clean(words))
+				continue
+			}
+			r.log.Warn("transcribing a voice note", "turn", turn.ID, "error", err)
+			events.Notice("The voice note could not be transcribed, so the agent gets it as a file.")
+		}
+		turn.Files = append(turn.Files, file)
+	}
+	turn.Remote = nil
+	r.turn = turn
+	return r.store.Do(func(tx *sessions.Tx) { tx.SaveTurn(turn) })
+}
+
+func (r *run) fetch(ctx context.Context, dir *artifacts.Run, remote channels.RemoteFile) (artifacts.File, error) {
+	if remote.Size > artifacts.MaxFileSize {
+		return artifacts.File{}, artifacts.ErrTooLarge
+	}
+	var fetcher channels.Fetcher
+	if from, ok := r.inboxes[r.turn.FileChannel]; ok {
+		fetcher, _ = from.channel.Channel.(channels.Fetcher)
+	}
+	if fetcher == nil {
+		return artifacts.File{}, artifacts.RefusedError("the channel that it came from is not running")
+	}
+	content, err := fetcher.Fetch(ctx, remote)
+	if err != nil {
+		return artifacts.File{}, err
+	}
+	defer content.Close()
+	return dir.Add(remote.Name, remote.MIME, "", content)
+}
+
+func fetchFailure(name string, err error) error {
+	reason := "the download failed"
+	if refused, ok := errors.AsType[artifacts.RefusedError](err); ok {
+		reason = strings.TrimSuffix(refused.Error(), ".")
+	}
+	return &adapters.Failure{Class: badFile, Sentence: fmt.Sprintf("Your message was not run, because %s could not be taken: %s.", name, reason), Cause: err}
+}
+
+func (r *run) transcribe(ctx context.Context, file artifacts.File) (string, error) {
+	audio, err := os.Open(file.Path)
+	if err != nil {
+		return "", err
+	}
+	defer audio.Close()
+	words, err := r.gateway.Transcribe(ctx, file.Name, audio)
+	if err == nil && strings.TrimSpace(words) == "" {
+		err = errors.New("no words were heard")
+	}
+	return words, err
+}
+
+// outDirs counts the turns that use each artifact directory. Where sessions share one, the last
+// turn to leave collects it, so that no file is taken while it is being written.
+type outDirs struct{ dirs sync.Map }
+
+type outDir struct {
+	sync.Mutex
+	turns int
+}
+
+// enter returns the function to leave by, which calls collect if no other turn is left.
+func (o *outDirs) enter(turn adapters.Turn, shared bool) (leave func(collect func())) {
+	if turn.OutDir == "" {
+		return func(func()) {}
+	} else if !shared {
+		return func(collect func()) { collect() }
+	}
+	value, _ := o.dirs.LoadOrStore(turn.OutDir, &outDir{})
+	dir := value.(*outDir)
+	dir.Lock()
+	defer dir.Unlock()
+	dir.turns++
+	return func(collect func()) {
+		dir.Lock()
+		defer dir.Unlock()
+		if dir.turns--; dir.turns == 0 {
+			collect()
+		}
+	}
+}
+
+// collect adds the files that the agent left to its result.
+func (r *run) collect(turn adapters.Turn, result adapters.Result) ending {
+	files, err := r.host.Artifacts.Collect(context.Background(), turn.Workspace, relativeOutDir(turn))
+	result.Files = append(result.Files, files...)
+	if err == nil {
+		return answered(result)
+	}
+	r.log.Warn("collecting an agent's files", "turn", r.turn.ID, "error", err)
+	reason := "they could not be read"
+	if refused, ok := errors.AsType[artifacts.RefusedError](err); ok {
+		reason = refused.Error()
+	}
+	e := failed(badFile, "Its files were not sent, because "+reason+". They stay in the workspace.")
+	e.Result = answered(result).Result
+	return e
+}

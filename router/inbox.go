@@ -1,0 +1,118 @@
+package router
+
+import (
+	"context"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/calciforge/calciforge/channels"
+	"github.com/calciforge/calciforge/router/commands"
+	"github.com/calciforge/calciforge/router/roster"
+	"github.com/calciforge/calciforge/sessions"
+)
+
+const maxRestartDelay = time.Minute
+
+// inbox is the router as one channel sees it.
+type inbox struct {
+	router  *Router
+	channel Channel
+	can     channels.Capabilities
+}
+
+var _ channels.Inbox = (*inbox)(nil)
+
+// listen runs the channel until ctx ends. Its failure never stops another.
+func (in *inbox) listen(ctx context.Context) {
+	for delay := time.Second; ; delay = min(2*delay, maxRestartDelay) {
+		err := in.channel.Run(ctx, in)
+		if ctx.Err() != nil {
+			return
+		}
+		in.Health(err)
+		if !sleep(ctx, delay) {
+			return
+		}
+	}
+}
+
+func (in *inbox) Receive(_ context.Context, position string, messages ...channels.Incoming) error {
+	r := in.router
+	var requests []commands.Request
+	for _, message := range messages {
+		person, known := in.person(message.Sender)
+		if !known {
+			r.log.Info("ignored a stranger; to let them in, add this channel and id to an identity's aliases",
+				"channel", in.channel.Config.ID, "id", message.Sender)
+			continue
+		}
+		message.Text, message.Quote = r.clean(message.Text), r.clean(message.Quote)
+		requests = append(requests, commands.Request{Router: r, Person: person, From: in.origin(person, message), Message: message})
+	}
+	return r.store.Do(func(tx *sessions.Tx) {
+		for _, request := range requests {
+			if request.Tx = tx; tx.FirstReceipt(request.From.Channel, request.From.Source) {
+				r.accept(&request, in.can)
+			}
+		}
+		if position != "" {
+			tx.SetPosition(in.channel.Config.ID, position)
+		}
+	})
+}
+
+// clean makes text fit to be stored and shown.
+func (r *Router) clean(text string) string {
+	return r.cfg.Secrets.Hide(strings.ToValidUTF8(text, "\uFFFD"))
+}
+
+func (in *inbox) origin(person *roster.Person, message channels.Incoming) sessions.Origin {
+	origin := sessions.Origin{
+		Owner:        sessions.Owner{Identity: person.ID},
+		Conversation: sessions.Conversation{Channel: in.channel.Config.ID, Address: message.Address},
+		Source:       message.ID,
+	}
+	if message.Group {
+		origin.Scope = url.PathEscape(origin.Channel) + "/" + url.PathEscape(origin.Chat) + "/" + url.PathEscape(origin.Thread)
+	}
+	return origin
+}
+
+func (in *inbox) person(sender string) (*roster.Person, bool) {
+	person, known := in.router.roster.Holder(in.channel.Config, sender)
+	if !known && in.can.TrustedSenders {
+		person, known = in.router.roster.Person(sender)
+	}
+	return person, known && (!person.TerminalOnly || in.channel.Config.Kind == channels.Terminal)
+}
+
+func (in *inbox) Identify(sender string) (string, bool) {
+	if person, known := in.person(sender); known {
+		return person.ID, true
+	}
+	return "", false
+}
+
+func (in *inbox) Position(context.Context) (position string, err error) {
+	err = in.router.store.Do(func(tx *sessions.Tx) { position = tx.Position(in.channel.Config.ID) })
+	return position, err
+}
+
+func (in *inbox) Health(fault error) {
+	r, name := in.router, in.channel.Config.ID
+	r.mu.Lock()
+	previous := r.channelFaults[name]
+	r.channelFaults[name] = fault
+	r.mu.Unlock()
+	switch {
+	case fault != nil && (previous == nil || previous.Error() != fault.Error()):
+		r.log.Error("a channel has a fault, and keeps trying", "channel", name, "error", fault)
+	case fault == nil && previous != nil:
+		r.log.Info("a channel works again", "channel", name)
+	}
+}
+
+func (in *inbox) Wake() { in.router.courier.Wake() }
+
+func (in *inbox) Commands() []channels.Command { return commands.Menu() }

@@ -1,0 +1,113 @@
+package router
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	"github.com/calciforge/calciforge/sessions"
+)
+
+// lanes runs the turns of each session one at a time, and at most limit at once in all.
+// When turns compete for a place, it goes to the identity that has the fewest running.
+type lanes struct {
+	ctx   context.Context
+	limit int
+	run   func(ctx context.Context, turn int64)
+
+	mu        sync.Mutex
+	bySession map[int64][]*ticket // the first is running or ready
+	byTurn    map[int64]*ticket
+	ready     []*ticket
+	running   map[string]int // by identity
+	total     int
+	draining  bool
+	idle      chan struct{} // closed once draining has left nothing running
+}
+
+type ticket struct {
+	turn, session int64
+	identity      string
+	ctx           context.Context
+	cancel        context.CancelCauseFunc
+}
+
+func newLanes(ctx context.Context, limit int, run func(context.Context, int64)) *lanes {
+	return &lanes{
+		ctx: ctx, limit: limit, run: run, idle: make(chan struct{}),
+		bySession: map[int64][]*ticket{}, byTurn: map[int64]*ticket{}, running: map[string]int{},
+	}
+}
+
+func (l *lanes) add(turn sessions.Turn) {
+	t := &ticket{turn: turn.ID, session: turn.Session, identity: turn.Identity}
+	t.ctx, t.cancel = context.WithCancelCause(l.ctx)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.byTurn[t.turn] = t
+	if l.bySession[t.session] = append(l.bySession[t.session], t); len(l.bySession[t.session]) == 1 {
+		l.ready = append(l.ready, t)
+		l.dispatch()
+	}
+}
+
+func (l *lanes) dispatch() {
+	for l.total < l.limit && len(l.ready) > 0 && !l.draining && l.ctx.Err() == nil {
+		next := slices.MinFunc(l.ready, func(a, b *ticket) int { return l.running[a.identity] - l.running[b.identity] })
+		l.ready = slices.DeleteFunc(l.ready, func(t *ticket) bool { return t == next })
+		l.running[next.identity]++
+		l.total++
+		go func() {
+			defer l.finish(next)
+			l.run(next.ctx, next.turn)
+		}()
+	}
+}
+
+func (l *lanes) finish(t *ticket) {
+	t.cancel(nil)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.running[t.identity]--
+	l.total--
+	if l.byTurn[t.turn] == t { // a fallback has moved the turn to another ticket otherwise
+		delete(l.byTurn, t.turn)
+	}
+	if rest := l.bySession[t.session][1:]; len(rest) > 0 {
+		l.bySession[t.session], l.ready = rest, append(l.ready, rest[0])
+	} else {
+		delete(l.bySession, t.session)
+	}
+	if l.draining && l.total == 0 {
+		close(l.idle)
+	}
+	l.dispatch()
+}
+
+// cancel ends a turn's context with cause.
+func (l *lanes) cancel(turn int64, cause error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if t, ok := l.byTurn[turn]; ok {
+		t.cancel(cause)
+	}
+}
+
+func (l *lanes) drain(ctx context.Context) {
+	l.mu.Lock()
+	if !l.draining && l.total == 0 {
+		close(l.idle)
+	}
+	l.draining = true
+	l.mu.Unlock()
+	select {
+	case <-l.idle:
+	case <-ctx.Done():
+	}
+}
+
+func (l *lanes) count() (running, queued int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.total, max(len(l.byTurn)-l.total, 0)
+}
