@@ -3,6 +3,7 @@ package all
 
 import (
 	"github.com/calciforge/calciforge/channels"
+	"github.com/calciforge/calciforge/channels/mock"
 	"github.com/calciforge/calciforge/channels/telegram"
 )
 
@@ -10,5 +11,6 @@ import (
 func Kinds() map[string]channels.Factory {
 	return map[string]channels.Factory{
 		"telegram": telegram.New,
+		"mock":     mock.New,
 	}
 }

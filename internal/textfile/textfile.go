@@ -14,6 +14,11 @@ import (
 // MaxSize is the largest config or credential file that is read.
 const MaxSize = 16 << 20
 
+// Decode reads text that may begin with a byte-order mark.
+func Decode(input io.Reader) io.Reader {
+	return transform.NewReader(input, unicode.BOMOverride(transform.Nop))
+}
+
 // Read returns a file's text without a byte-order mark and with Unix line ends.
 func Read(path string) (string, error) {
 	file, err := os.Open(path)
@@ -21,7 +26,7 @@ func Read(path string) (string, error) {
 		return "", err
 	}
 	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), MaxSize+1))
+	data, err := io.ReadAll(io.LimitReader(Decode(file), MaxSize+1))
 	if err != nil {
 		return "", err
 	}

@@ -1,0 +1,34 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"os/signal"
+
+	"github.com/spf13/cobra"
+)
+
+func serveCommand() *cobra.Command {
+	var validate bool
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Run the daemon: every channel, and the model gateway",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt)
+			defer stop()
+			program, err := load(cmd, cmd.ErrOrStderr())
+			switch {
+			case err != nil:
+				return err
+			case validate:
+				_, err := fmt.Fprintf(cmd.OutOrStdout(), "%s is valid.\n", program.Setup.Config)
+				return err
+			}
+			return program.Serve(ctx)
+		},
+	}
+	cmd.Flags().BoolVar(&validate, "validate", false, "check the config, and exit")
+	cmd.Flags().Bool("proxy-only", false, "serve the model gateway alone")
+	return cmd
+}

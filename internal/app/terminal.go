@@ -1,0 +1,101 @@
+package app
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/calciforge/calciforge/channels/terminal"
+	"github.com/calciforge/calciforge/internal/statelock"
+)
+
+const maxTerminalLog = 1 << 20
+
+// Terminal is a connection to whoever owns the state. While no daemon runs, this process may
+// be the owner, for terminal turns alone.
+type Terminal struct {
+	*terminal.Client
+	setup Setup
+	notes io.Writer
+
+	leaving     context.Context // ends when this process should stop owning the state
+	leave       context.CancelFunc
+	interrupted context.Context // ends when it should not wait for running turns either
+	interrupt   context.CancelFunc
+	owning      sync.WaitGroup
+	loaded      bool
+	err         error
+}
+
+// Connect joins the owner of the state, or becomes it. Close the result even after an error.
+func Connect(ctx context.Context, setup Setup, identity string, interactive bool, notes io.Writer) (_ *Terminal, err error) {
+	t := &Terminal{setup: setup, notes: notes}
+	t.leaving, t.leave = context.WithCancel(context.Background())
+	t.interrupted, t.interrupt = context.WithCancel(context.Background())
+	t.Client, err = terminal.Connect(ctx, terminal.ClientOptions{
+		StateDir: setup.Dirs.State(), Config: setup.configIdentity(), Identity: identity, Adopts: interactive, Vacant: t.takeOver,
+	})
+	return t, err
+}
+
+func (t *Terminal) takeOver() error {
+	lock, err := statelock.ForTerminal(t.setup.Dirs.State())
+	if lock == nil {
+		return err
+	}
+	t.owning.Wait()
+	logs, err := openLog(filepath.Join(t.setup.Dirs.State(), "terminal.log"))
+	if err != nil {
+		return errors.Join(err, lock.Release())
+	}
+	notes := t.notes
+	if t.loaded {
+		notes = io.Discard
+	}
+	t.loaded = true
+	app, err := Load(t.setup, notes, logs)
+	if err != nil {
+		return errors.Join(err, lock.Release(), logs.Close())
+	}
+	yielding, yield := context.WithCancel(t.leaving)
+	owner, err := app.own(lock, nil, yield)
+	if err != nil {
+		yield()
+		return errors.Join(err, logs.Close())
+	}
+	t.owning.Go(func() {
+		defer yield()
+		<-yielding.Done()
+		owner.router.Drain(t.interrupted)
+		t.err = errors.Join(owner.close(), logs.Close())
+	})
+	return nil
+}
+
+// openLog starts the file again once it has grown large.
+func openLog(path string) (*os.File, error) {
+	flags := os.O_WRONLY | os.O_CREATE | os.O_APPEND
+	if info, err := os.Stat(path); err == nil && info.Size() > maxTerminalLog {
+		flags |= os.O_TRUNC
+	}
+	return os.OpenFile(path, flags, 0o600)
+}
+
+// Close leaves. An owner first lets running turns end, which may be another terminal's,
+// unless ctx ends.
+func (t *Terminal) Close(ctx context.Context) error {
+	t.Client.Close()
+	t.leave()
+	defer context.AfterFunc(ctx, t.interrupt)()
+	note := time.AfterFunc(2*time.Second, func() {
+		fmt.Fprintln(t.notes, "Waiting for a turn that runs in this process. Ctrl-C interrupts it.")
+	})
+	defer note.Stop()
+	t.owning.Wait()
+	return t.err
+}
