@@ -52,6 +52,7 @@ func rootCommand() *cobra.Command {
 		chatCommand(),
 		askCommand(),
 		loginCommand(),
+		openclawCommand(),
 	)
 	return root
 }

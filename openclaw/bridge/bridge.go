@@ -4,9 +4,12 @@ package bridge
 
 import (
 	"embed"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"github.com/tidwall/gjson"
 )
 
 // ID names the plugin in OpenClaw's config.
@@ -21,11 +24,17 @@ func Files() fs.FS {
 	return files
 }
 
-// Write puts the plugin in dir, over any earlier copy.
+// Write puts the plugin in dir, over any earlier copy, but over nobody else's files.
 func Write(dir string) error {
 	entries, err := fs.ReadDir(Files(), ".")
 	if err != nil {
 		return err
+	}
+	manifest, _ := os.ReadFile(filepath.Join(dir, "openclaw.plugin.json")) // without one, nothing here is ours
+	for _, entry := range entries {
+		if _, err := os.Lstat(filepath.Join(dir, entry.Name())); err == nil && gjson.GetBytes(manifest, "id").Str != ID {
+			return fmt.Errorf("%s holds a %s that is not this plugin's: choose a new folder", dir, entry.Name())
+		}
 	}
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
