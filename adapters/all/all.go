@@ -4,6 +4,8 @@ package all
 import (
 	"github.com/calciforge/calciforge/adapters"
 	"github.com/calciforge/calciforge/adapters/acpx"
+	"github.com/calciforge/calciforge/adapters/claude"
+	"github.com/calciforge/calciforge/adapters/codex"
 	"github.com/calciforge/calciforge/adapters/command"
 	"github.com/calciforge/calciforge/adapters/echo"
 	"github.com/calciforge/calciforge/adapters/local"
@@ -23,6 +25,8 @@ func Kinds(host *adapters.Host) (kinds map[string]adapters.Factory, closeAll fun
 	kinds["artifact-cli"] = command.NewArtifact(runtime)
 	kinds["openai-compat"] = openai.New
 	kinds[openclaw.Kind] = openclaw.New
+	kinds["codex-cli"] = codex.New(runtime)
+	kinds["claude-cli"] = claude.New(runtime)
 
 	return kinds, runtime.Pool.Close
 }
