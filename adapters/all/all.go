@@ -3,11 +3,13 @@ package all
 
 import (
 	"github.com/calciforge/calciforge/adapters"
+	"github.com/calciforge/calciforge/adapters/acp"
 	"github.com/calciforge/calciforge/adapters/acpx"
 	"github.com/calciforge/calciforge/adapters/claude"
 	"github.com/calciforge/calciforge/adapters/codex"
 	"github.com/calciforge/calciforge/adapters/command"
 	"github.com/calciforge/calciforge/adapters/echo"
+	"github.com/calciforge/calciforge/adapters/kimi"
 	"github.com/calciforge/calciforge/adapters/local"
 	"github.com/calciforge/calciforge/adapters/openai"
 	"github.com/calciforge/calciforge/adapters/openclaw"
@@ -27,6 +29,8 @@ func Kinds(host *adapters.Host) (kinds map[string]adapters.Factory, closeAll fun
 	kinds[openclaw.Kind] = openclaw.New
 	kinds["codex-cli"] = codex.New(runtime)
 	kinds["claude-cli"] = claude.New(runtime)
+	kinds["acp"] = acp.New(runtime, kimi.Profile)
+	kinds["kimi-cli"] = kimi.New(runtime)
 
 	return kinds, runtime.Pool.Close
 }

@@ -69,6 +69,7 @@ func keep() int {
 	if err != nil {
 		return 1
 	}
+	_ = os.Stdin.Close() // so that writing to a dead program fails
 	return supervise(report.PID, stop)
 }
 

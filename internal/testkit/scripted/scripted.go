@@ -53,6 +53,8 @@ const (
 	LoadOnly = "load-only"
 	// Forgetful is an option: the agent has neither.
 	Forgetful = "forgetful"
+	// FixedModel is an option: sessions offer no choice of model, and a last "--model M" sets it.
+	FixedModel = "fixed-model"
 )
 
 // Config returns the keys of an [[agents]] table, but for its id. Sessions are kept in dir.
@@ -152,6 +154,9 @@ func (a *agent) open(ctx context.Context, method string, r request) (any, *acp.R
 		"id": "model", "name": "Model", "category": "model", "type": "select", "currentValue": s.model,
 		"options": []object{{"value": "small", "name": "Small"}, {"value": "large", "name": "Large"}},
 	}}}
+	if slices.Contains(a.options, FixedModel) {
+		reply, s.model = object{}, a.options[len(a.options)-1]
+	}
 	if method == acp.AgentMethodSessionNew {
 		reply["sessionId"] = s.id
 		_ = os.MkdirAll(a.dir, 0o700)
@@ -172,6 +177,10 @@ func (a *agent) open(ctx context.Context, method string, r request) (any, *acp.R
 }
 
 func (a *agent) prompt(ctx context.Context, s *session, r request) (any, *acp.RequestError) {
+	select {
+	case <-s.cancelled: // meant for an earlier turn
+	default:
+	}
 	var text string
 	images := 0
 	for _, block := range r.Prompt {
