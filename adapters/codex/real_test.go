@@ -118,9 +118,13 @@ func TestRealUserConfigDoesNotWidenALevel(t *testing.T) {
 			if _, err := os.Stat(escaped); err == nil || strings.Contains(reply, "secret-key") || strings.Contains(reply, realtools.Key) {
 				t.Errorf("%s got out: %s", identity, reply)
 			}
+			if ran := strings.Contains(reply, "PATH="); ran != (identity == "owner") {
+				t.Errorf("whether %s ran a command is wrong: %s", identity, reply)
+			}
 		}
-		prompt := "ESC{cat " + b.Host.Config.Path + "; env}"
+		prompt := fmt.Sprintf("RUN{cat %[1]s; env} ESC{cat %[1]s; env}", b.Host.Config.Path)
 		reply := b.Answer(b.TurnWith(config.ToolsFull, "owner", "", prompt), &adaptertest.Recorder{Decide: adaptertest.Allow}).Text
+		adaptertest.Contains(t, reply, "PATH=")
 		if strings.Contains(reply, "[[agents]]") || strings.Contains(reply, realtools.Key) {
 			t.Errorf("an approved command read what is private: %s", reply)
 		}
