@@ -48,7 +48,7 @@ func (a *agent) settings(spec process.Spec, turn adapters.Turn) object {
 	}
 	// These act from outside the sandbox.
 	settings["features.apps"], settings["features.plugins"], settings["features.image_generation"] = false, false, false
-	if servers := disabledServers(spec, turn); len(servers) > 0 {
+	if servers := DisabledServers(spec, turn); len(servers) > 0 {
 		settings["mcp_servers"] = servers
 	}
 	return settings
@@ -59,9 +59,9 @@ func (a *agent) lacksTools(turn adapters.Turn) bool {
 	return !a.line.unrestricted && !slices.Contains([]config.Tools{config.ToolsReadOnly, config.ToolsAsk, config.ToolsFull}, turn.Tools)
 }
 
-// disabledServers switches off each MCP server in the user's and the project's config.
+// DisabledServers switches off each MCP server in the user's and the project's config.
 // Codex merges tables, so an empty one would remove none.
-func disabledServers(spec process.Spec, turn adapters.Turn) object {
+func DisabledServers(spec process.Spec, turn adapters.Turn) map[string]any {
 	dirs := local.Codex.State(spec)
 	for dir := turn.Dir; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
 		dirs = append(dirs, filepath.Join(dir, ".codex"))
