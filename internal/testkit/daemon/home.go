@@ -17,7 +17,7 @@ import (
 )
 
 // Patience bounds every wait. It is generous, since a busy machine must not fail a test.
-const Patience = 2 * time.Minute
+const Patience = time.Minute
 
 // Home is a user's account: a home directory and the whole environment.
 type Home struct {
