@@ -72,14 +72,14 @@ func (b *Bridge) Close() error {
 
 // Run returns no answer itself: the callback settles the turn, which ends ctx.
 func (b *Bridge) Run(ctx context.Context, turn adapters.Turn, events adapters.Events) (adapters.Result, error) {
-	key := b.settings.sessionKey(turn)
-	if !resumable(turn.Session, key) {
+	handle := callback.Handle(b.settings.sessionKey(turn))
+	if !resumable(turn.Session, handle) {
 		return adapters.Result{}, adapters.ErrSessionLost
 	}
 	if err := b.Start(ctx); err != nil {
 		return adapters.Result{}, err
 	}
-	if err := events.Detach(callback.Handle(key)); err != nil {
+	if err := events.Detach(handle); err != nil {
 		return adapters.Result{}, notDetached(ctx, err)
 	}
 	err := b.post(ctx, turn)
@@ -91,10 +91,10 @@ func (b *Bridge) Run(ctx context.Context, turn adapters.Turn, events adapters.Ev
 	if failure, refused := errors.AsType[*adapters.Failure](err); refused {
 		return adapters.Result{}, b.giveUp(ctx, turn, failure)
 	}
-	events.Session(callback.Handle(key))
 	if err != nil { // the response was lost, and the turn may be running
-		return b.Reattach(ctx, turn, "", events)
+		return b.Reattach(ctx, turn, handle, events)
 	}
+	events.Session(handle)
 	return adapters.Result{}, b.await(ctx, turn)
 }
 
@@ -115,16 +115,15 @@ func (b *Bridge) giveUp(ctx context.Context, turn adapters.Turn, failure *adapte
 
 // Reattach hands the turn over again, in case it never arrived, but only to a plugin that
 // ignores a request id which it has seen.
-func (b *Bridge) Reattach(ctx context.Context, turn adapters.Turn, _ string, events adapters.Events) (adapters.Result, error) {
+func (b *Bridge) Reattach(ctx context.Context, turn adapters.Turn, handle string, events adapters.Events) (adapters.Result, error) {
+	events.Session(handle)
 	for attempt := 0; ctx.Err() == nil; attempt++ {
 		var plugin struct {
 			Idempotent bool `json:"idempotent"`
 		}
 		err := b.request(ctx, http.MethodGet, nil, nil, &plugin)
 		if err == nil && plugin.Idempotent {
-			if err = b.post(ctx, turn); err == nil {
-				events.Session(callback.Handle(b.settings.sessionKey(turn)))
-			}
+			err = b.post(ctx, turn)
 		}
 		// Even after a refusal the first hand-over may have worked, so the turn waits.
 		if failure, ok := errors.AsType[*adapters.Failure](err); err == nil || ok && failure.Class != adapters.Unavailable {

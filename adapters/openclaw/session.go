@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/calciforge/calciforge/adapters"
-	"github.com/calciforge/calciforge/callback"
 )
 
 // maxKeyPart keeps a whole key within OpenClaw's 512 characters.
@@ -60,6 +59,6 @@ func digest(text string) string {
 
 // resumable reports false if the session began under another key, as when the config has
 // named another OpenClaw agent since.
-func resumable(session adapters.Session, key string) bool {
-	return session.NativeID == "" || session.NativeID == callback.Handle(key)
+func resumable(session adapters.Session, handle string) bool {
+	return session.NativeID == "" || session.NativeID == handle
 }

@@ -86,6 +86,7 @@ func (s *Socket) Run(ctx context.Context, turn adapters.Turn, events adapters.Ev
 func (s *Socket) Reattach(ctx context.Context, turn adapters.Turn, handle string, events adapters.Events) (adapters.Result, error) {
 	run := s.newRun(turn, handle, events)
 	run.recovering = true
+	events.Session(handle)
 	return s.follow(ctx, run)
 }
 
