@@ -14,13 +14,15 @@ import (
 	"github.com/calciforge/calciforge/adapters"
 	"github.com/calciforge/calciforge/adapters/acp"
 	. "github.com/calciforge/calciforge/adapters/adaptertest" //nolint:revive,staticcheck // the tests' vocabulary
+	"github.com/calciforge/calciforge/adapters/claude"
+	"github.com/calciforge/calciforge/adapters/codex"
 	"github.com/calciforge/calciforge/adapters/local"
 	"github.com/calciforge/calciforge/internal/config"
 	"github.com/calciforge/calciforge/internal/process"
 	"github.com/calciforge/calciforge/internal/testkit/scripted"
 )
 
-func kind(runtime *local.Runtime) adapters.Factory { return acp.New(runtime) }
+func kind(runtime *local.Runtime) adapters.Factory { return acp.New(runtime, claude.ACP, codex.ACP) }
 
 func start(t testing.TB, more string, options ...string) *Bench {
 	return NewBench(t, "[[agents]]\nid = \"agent\"\n"+scripted.Config(t.TempDir(), options...)+more, kind)
@@ -202,7 +204,8 @@ func TestFailuresHaveAClass(t *testing.T) {
 		"FAIL{limit}":                 {Class: adapters.RateLimited, Sentence: "at 3:05 PM"},
 		"FAIL{down}":                  {Class: adapters.Unavailable, Sentence: "cannot be reached"},
 		"FAIL{cannot open /srv/data}": {Class: adapters.Refused, Sentence: "cannot open [path]"},
-		"CRASH":                       {Class: adapters.Crashed, Sentence: "code 3"},
+		"SAY{Model request failed; retrying (attempt 2) · in 600s · rate_limit · 429}": {Class: adapters.RateLimited, Sentence: "in 10m0s"},
+		"CRASH": {Class: adapters.Crashed, Sentence: "code 3"},
 		"SAY{exceeded retry limit, last status: 429 Too Many Requests}": {Class: adapters.RateLimited, Sentence: "limit"},
 	} {
 		if got := b.Fail(b.Turn("owner", "", prompt)); got.Class != want.Class || !strings.Contains(got.Sentence, want.Sentence) {

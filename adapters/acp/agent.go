@@ -26,9 +26,8 @@ const (
 	maxAttempts    = 3
 )
 
-// New makes the factory of the kind "acp". It knows Claude's and Codex's ACP programs, and more.
-func New(runtime *local.Runtime, more ...*Profile) adapters.Factory {
-	profiles := append([]*Profile{claudeProfile, codexProfile}, more...)
+// New makes the factory of the kind "acp". It restricts the programs that profiles describe.
+func New(runtime *local.Runtime, profiles ...*Profile) adapters.Factory {
 	return func(cfg config.Agent, _ *adapters.Host) adapters.Agent {
 		program := runtime.Program(cfg, local.Vendor{})
 		profile := chooseProfile(cfg, program, profiles)
@@ -39,10 +38,11 @@ func New(runtime *local.Runtime, more ...*Profile) adapters.Factory {
 
 // Agent is an ACP agent.
 type Agent struct {
-	program *local.Program
-	profile *Profile
-	timeout time.Duration
-	warm    *process.Warm[*conn]
+	program    *local.Program
+	profile    *Profile
+	timeout    time.Duration
+	warm       *process.Warm[*conn]
+	nobodysDir string
 
 	// modelByFlag is set once the agent has shown that it offers no choice of model in a session.
 	modelByFlag atomic.Bool
@@ -58,6 +58,7 @@ func NewAgent(program *local.Program, profile *Profile, timeout time.Duration) *
 	return &Agent{
 		program: program, profile: profile, timeout: timeout,
 		warm: process.NewWarm[*conn](program.Pool), open: map[int64]*session{},
+		nobodysDir: filepath.Join(program.Host.Dirs.Workspaces(), ".shared"),
 	}
 }
 
@@ -108,7 +109,9 @@ func (a *Agent) attempt(ctx context.Context, turn *adapters.Turn, events adapter
 		return adapters.Result{}, a.program.StartFailure(ctx, err)
 	}
 	defer lease.Release()
-	r := newRun(ctx, a, lease, *turn, events)
+	ctx, giveUp := context.WithCancelCause(ctx)
+	defer giveUp(nil)
+	r := &run{ctx: ctx, giveUp: giveUp, agent: a, lease: lease, conn: lease.Conn, turn: *turn, events: events, over: make(chan struct{})}
 	defer r.watch()()
 
 	s, err := r.openSession()
@@ -127,11 +130,14 @@ func (a *Agent) attempt(ctx context.Context, turn *adapters.Turn, events adapter
 
 // acquire finds the process for a turn. Turns share one when it would be started the same way.
 func (a *Agent) acquire(ctx context.Context, turn adapters.Turn) (*process.Lease[*conn], error) {
-	key := []string{string(turn.Tools)}
-	shared := turn.Tools == config.ToolsNone && turn.OutDir == "" && !a.profile.ProcessPerSession
-	if !shared {
-		key = append(key, turn.Workspace, turn.Dir, turn.OutDir)
+	if turn.Tools == config.ToolsNone && turn.OutDir == "" && !a.profile.ProcessPerSession {
+		// The process belongs to nobody: each session names its own directory.
+		if turn.Dir == turn.Workspace {
+			turn.Dir = a.nobodysDir
+		}
+		turn.Workspace = ""
 	}
+	key := []string{string(turn.Tools), turn.Workspace, turn.Dir, turn.OutDir}
 	if a.profile.ProcessPerSession {
 		key = append(key, strconv.FormatInt(turn.Session.ID, 10))
 	}
@@ -140,8 +146,7 @@ func (a *Agent) acquire(ctx context.Context, turn adapters.Turn) (*process.Lease
 		args, key = slices.Concat(args, []string{"--model", turn.Model}), append(key, turn.Model)
 	}
 	describe := func() (process.Spec, error) {
-		if shared { // it belongs to nobody: each session names its own directory
-			turn.Workspace, turn.Dir = "", filepath.Join(a.program.Host.Dirs.Workspaces(), ".shared")
+		if turn.Dir == a.nobodysDir {
 			if err := os.MkdirAll(turn.Dir, 0o700); err != nil {
 				return process.Spec{}, err
 			}
@@ -149,7 +154,11 @@ func (a *Agent) acquire(ctx context.Context, turn adapters.Turn) (*process.Lease
 		if a.profile.Spec == nil {
 			return a.program.Spec(turn, args)
 		}
-		return a.profile.Spec(a.program, turn, args)
+		spec, err := a.profile.Spec(a.program, turn, args)
+		if spec.Confine != nil && filepath.Base(spec.Command) == "npx" {
+			spec.Confine.Write = append(spec.Confine.Write, filepath.Join(local.Getenv(spec, "HOME"), ".npm"))
+		}
+		return spec, err
 	}
 	return a.warm.Acquire(ctx, turn.Identity, strings.Join(key, "\x00"), describe, func(ctx context.Context, child *process.Child) (*conn, error) {
 		return a.connect(ctx, child, byFlag)

@@ -89,6 +89,10 @@ func (c *conn) route(line string, toSDK io.Writer) error {
 		if r := c.running(params.Get("sessionId").Str); r != nil {
 			r.update(params.Get("update"))
 		}
+	case method.Str == "_claude/sdkMessage":
+		if r := c.running(params.Get("sessionId").Str); r != nil {
+			r.claudeMessage(params.Get("message"))
+		}
 	}
 	return nil
 }

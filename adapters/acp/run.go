@@ -2,7 +2,6 @@ package acp
 
 import (
 	"context"
-	"regexp"
 	"sync"
 	"time"
 
@@ -20,23 +19,12 @@ const (
 	cancelGrace = 3 * time.Second
 	// cancelEvery repeats the cancel, since one that overtakes its prompt is ignored.
 	cancelEvery = 500 * time.Millisecond
-	// maxErrorReply is the longest reply that may be an error message.
-	maxErrorReply = 600
 )
-
-// errorReply matches the whole of a reply in which an agent passes on its model's failure.
-var errorReply = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`^(API Error: |exceeded retry limit, |unexpected status \d{3} |stream disconnected before completion|` +
-		`You.ve hit your \w* ?limit|Claude AI usage limit reached|(Not logged in|Invalid API key) · ).*\s*$`)
-})
-
-func isErrorReply(text string) bool {
-	return len(text) <= maxErrorReply && errorReply().MatchString(text)
-}
 
 // run is one turn on one process.
 type run struct {
 	ctx    context.Context
+	giveUp context.CancelCauseFunc // cancels the turn, with a failure as its outcome
 	agent  *Agent
 	lease  *process.Lease[*conn]
 	conn   *conn
@@ -55,10 +43,8 @@ type run struct {
 	calls     map[string]*toolCall
 	files     outgoing
 	usage     adapters.Usage
-}
-
-func newRun(ctx context.Context, a *Agent, lease *process.Lease[*conn], turn adapters.Turn, events adapters.Events) *run {
-	return &run{ctx: ctx, agent: a, lease: lease, conn: lease.Conn, turn: turn, events: events, over: make(chan struct{})}
+	retries   local.Retries
+	retried   int // reports since the last text or tool
 }
 
 // watch halts the agent's work if the turn's context ends before finish is called.
@@ -114,10 +100,13 @@ func (r *run) prompt(s *session) (adapters.Result, error) {
 	r.asking.Wait()
 
 	switch {
+	case r.ctx.Err() != nil:
+		if r.agent.profile.HoldsOn && r.calls != nil {
+			r.lease.Retire()
+		}
+		return adapters.Result{}, context.Cause(r.ctx)
 	case err != nil && !r.conn.alive():
 		return adapters.Result{}, r.died(unsent(err))
-	case r.ctx.Err() != nil:
-		return adapters.Result{}, context.Cause(r.ctx)
 	case err != nil:
 		failure := r.agent.failure(r.conn, err)
 		if failure.Class == adapters.Refused && r.conn.canResume() {
@@ -199,17 +188,23 @@ func (r *run) update(update gjson.Result) {
 	case "agent_message_chunk":
 		r.addContent(update.Get("content"))
 	case "tool_call", "tool_call_update":
+		r.retried = 0
 		r.track(update)
 	case "current_mode_update":
 		r.session.mode = update.Get("currentModeId").Str // the next turn sets it back
 	case "usage_update":
 		if cost := update.Get("cost"); cost.Get("currency").Str == "USD" { // the session's total
 			total := cost.Get("amount").Num
-			r.usage.CostUSD += max(0, total-r.session.cost)
-			r.session.cost = total
+			if r.session.costKnown {
+				r.usage.CostUSD += max(0, total-r.session.cost)
+			}
+			r.session.cost, r.session.costKnown = total, true
 		}
 	case "session_info_update":
 		r.failed = r.failed || update.Get("_meta.codex.threadStatus.type").Str == "systemError"
+		if report := update.Get("_meta.codex.error"); report.Get("willRetry").Bool() {
+			r.retrying(report.Get("additionalDetails").Str+" "+report.Get("message").Str, 0)
+		}
 	}
 }
 
@@ -222,6 +217,10 @@ func (r *run) addContent(block gjson.Result) {
 		r.errorText.Add(text)
 		return
 	}
+	if r.isRetryReport(text) {
+		return
+	}
+	r.retried = 0
 	first := r.reply.Len() == 0
 	if r.paragraph && !first && text != "" {
 		text = "\n\n" + text

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -15,6 +16,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/calciforge/calciforge/adapters"
+	"github.com/calciforge/calciforge/internal/process"
 )
 
 // maxOpenSessions bounds what one process holds in memory. The rest are resumed on demand.
@@ -22,10 +24,11 @@ const maxOpenSessions = 128
 
 // session is a session that is open in a process.
 type session struct {
-	id   string
-	key  int64 // adapters.Session.ID
-	conn *conn
-	run  atomic.Pointer[run]
+	id     string
+	key    int64 // adapters.Session.ID
+	conn   *conn
+	retire func() // ends its process once that is idle
+	run    atomic.Pointer[run]
 
 	idleSince time.Time // guarded by conn.mu; zero during a turn
 	dropped   bool      // guarded by conn.mu; it takes no more turns
@@ -34,7 +37,8 @@ type session struct {
 	// Only the session's one turn uses these.
 	dir, mode                      string
 	modelOption, model, usualModel string
-	cost                           float64
+	cost                           float64 // its total so far
+	costKnown                      bool    // false until a resumed session has reported one
 }
 
 // openSession returns the turn's session, ready for a prompt. A session that is open but
@@ -45,7 +49,7 @@ func (r *run) openSession() (*session, error) {
 	s := a.open[r.turn.Session.ID]
 	a.mu.Unlock()
 	if s != nil && (s.conn != c || s.id != r.turn.Session.NativeID || s.dir != r.turn.Dir || !c.setBusy(s)) {
-		a.closeSession(s) // its old process must let go of it
+		r.takeOver(s)
 		s = nil
 	}
 	var err error
@@ -68,14 +72,26 @@ func (r *run) openSession() (*session, error) {
 	}
 }
 
+// takeOver makes a session's last process let go of it. Codex does so only by exiting.
+func (r *run) takeOver(s *session) {
+	r.agent.closeSession(s)
+	if s.conn != r.conn && (r.agent.profile.ProcessPerSession || r.agent.profile.HoldsOn) {
+		s.retire()
+		select {
+		case <-s.conn.child.Done():
+		case <-r.ctx.Done():
+		case <-time.After(2 * process.Grace):
+		}
+	}
+}
+
 func (r *run) startSession() (*session, error) {
 	c, id, dir, none := r.conn, sdk.SessionId(r.turn.Session.NativeID), r.turn.Dir, []sdk.McpServer{}
-	var meta sdk.Meta
-	if r.agent.profile.Meta != nil {
-		meta = r.agent.profile.Meta(r.turn)
+	meta, err := r.meta()
+	if err != nil {
+		return nil, err
 	}
 	var reply json.RawMessage
-	var err error
 	switch {
 	case id == "":
 		reply, err = r.call(sdk.AgentMethodSessionNew, sdk.NewSessionRequest{Cwd: dir, McpServers: none, Meta: meta})
@@ -87,8 +103,8 @@ func (r *run) startSession() (*session, error) {
 		return nil, adapters.ErrSessionLost
 	}
 	if err != nil {
-		// Each agent has its own code for an unknown session.
-		if id != "" && r.agent.failure(c, err).Class == adapters.Refused {
+		// Each agent has its own code for an unknown session. One that is in use is not lost.
+		if id != "" && r.agent.failure(c, err).Class == adapters.Refused && !strings.Contains(err.Error(), " in use") {
 			return nil, fmt.Errorf("%w: %w", adapters.ErrSessionLost, err)
 		}
 		return nil, err
@@ -96,7 +112,7 @@ func (r *run) startSession() (*session, error) {
 	state := gjson.ParseBytes(reply)
 	models := state.Get(`configOptions.#(category=="model")`)
 	s := &session{
-		id: cmp.Or(string(id), state.Get("sessionId").Str), key: r.turn.Session.ID, conn: c, dir: dir,
+		id: cmp.Or(string(id), state.Get("sessionId").Str), key: r.turn.Session.ID, conn: c, costKnown: id == "", retire: r.lease.Retire, dir: dir,
 		modelOption: models.Get("id").Str, model: models.Get("currentValue").Str, usualModel: models.Get("currentValue").Str,
 	}
 	if s.id == "" {
@@ -109,6 +125,19 @@ func (r *run) startSession() (*session, error) {
 	r.agent.open[s.key] = s
 	r.agent.mu.Unlock()
 	return s, nil
+}
+
+func (r *run) meta() (meta sdk.Meta, err error) {
+	if r.agent.profile.Meta == nil {
+		return nil, nil
+	}
+	values, err := r.agent.profile.Meta(r.agent.program, r.turn)
+	if err != nil {
+		return nil, err
+	}
+	encoded, _ := json.Marshal(values)
+	err = json.Unmarshal(encoded, &meta)
+	return meta, err
 }
 
 // configure sets the mode and the model. No prompt is sent to a session that refuses either.

@@ -32,6 +32,8 @@ type Real struct {
 	NoImages bool
 	// ReadsNothing means that it has no file tools at "read-only".
 	ReadsNothing bool
+	// Escalates means that at "ask" a command runs only if the model asks to leave the sandbox.
+	Escalates bool
 }
 
 // RealBench is a Bench whose agent runs in a scratch home, against Model.
@@ -136,7 +138,10 @@ func (r Real) streams(t *testing.T) {
 
 func (r Real) asks(t *testing.T) {
 	b := r.start(t)
-	workspace := b.Turn("owner", "", "").Workspace
+	workspace, run := b.Turn("owner", "", "").Workspace, "RUN"
+	if r.Escalates {
+		run = "ESC"
+	}
 	for _, c := range []struct {
 		name, shown string
 		allowed     bool
@@ -147,7 +152,7 @@ func (r Real) asks(t *testing.T) {
 		path := filepath.Join(workspace, c.name)
 		prompt := "WRITE{" + path + " apricot}"
 		if strings.HasSuffix(c.name, "command") {
-			prompt = "RUN{echo apricot > " + path + "}"
+			prompt = run + "{echo apricot > " + path + "}"
 		}
 		events := &Recorder{Decide: func(context.Context, adapters.Approval) adapters.Decision {
 			if exists(path) {
@@ -167,7 +172,7 @@ func (r Real) asks(t *testing.T) {
 		<-ctx.Done()
 		return adapters.Decision{}
 	}}
-	stop, wait := b.Go(b.TurnWith(config.ToolsAsk, "owner", "", "RUN{touch undecided}"), events)
+	stop, wait := b.Go(b.TurnWith(config.ToolsAsk, "owner", "", run+"{touch undecided}"), events)
 	Eventually(t, "it asks", func() bool { return len(events.Seen().Approvals) > 0 })
 	stop(adapters.ErrStopped)
 	if _, err := wait(); !errors.Is(err, adapters.ErrStopped) {

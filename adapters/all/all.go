@@ -29,7 +29,7 @@ func Kinds(host *adapters.Host) (kinds map[string]adapters.Factory, closeAll fun
 	kinds[openclaw.Kind] = openclaw.New
 	kinds["codex-cli"] = codex.New(runtime)
 	kinds["claude-cli"] = claude.New(runtime)
-	kinds["acp"] = acp.New(runtime, kimi.Profile)
+	kinds["acp"] = acp.New(runtime, claude.ACP, codex.ACP, kimi.ACP)
 	kinds["kimi-cli"] = kimi.New(runtime)
 
 	return kinds, runtime.Pool.Close

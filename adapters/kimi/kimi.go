@@ -31,7 +31,7 @@ func New(runtime *local.Runtime) adapters.Factory {
 		if unused := slices.DeleteFunc(line.rest, func(arg string) bool { return arg == "acp" }); len(unused) > 0 {
 			cfg.Errorf("args", "has %q, which a persistent Kimi does not take: use the keys model and tools, or remove persistent", unused)
 		}
-		profile := *Profile
+		profile := *ACP
 		profile.Spec = func(program *local.Program, turn adapters.Turn, _ []string) (process.Spec, error) {
 			spec, err := restricted(program, turn, []string{"acp"}, line.defaults...)
 			spec.Env = append(spec.Env, line.env...)

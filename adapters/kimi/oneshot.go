@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/google/uuid"
 	"github.com/tidwall/gjson"
@@ -75,10 +76,17 @@ func (a *oneShot) runCurrent(ctx context.Context, turn adapters.Turn, events ada
 	}
 	spec.Env = append(spec.Env, a.line.env...)
 	var reply local.Reply
+	var retries local.Retries
 	text, _ := local.Prompt(turn, nil)
 	exit, err := a.Program.Run(ctx, turn, spec, text, local.Lines(func(line []byte) error {
-		readEvent(gjson.ParseBytes(line), &reply, events)
-		return nil
+		event := gjson.ParseBytes(line)
+		if event.Get("type").Str != "turn.step.retrying" {
+			readEvent(event, &reply, events)
+			return nil
+		}
+		report := "status " + event.Get("status_code").Raw + ": " + event.Get("error_message").Str
+		wait := time.Duration(event.Get("delay_ms").Int()) * time.Millisecond
+		return a.RetryFailure(&retries, events, report, int(event.Get("failed_attempt").Int()), wait)
 	}))
 	switch {
 	case err != nil:

@@ -21,8 +21,8 @@ import (
 	"github.com/calciforge/calciforge/internal/textfile"
 )
 
-// Profile is how "kimi acp" is held to a tools level.
-var Profile = &acp.Profile{
+// ACP is how "kimi acp" is held to a tools level.
+var ACP = &acp.Profile{
 	Name: "kimi", Programs: []string{"kimi", "kimi-code"}, Vendor: local.Kimi,
 	Modes: map[config.Tools]string{
 		config.ToolsNone: "default", config.ToolsReadOnly: "default", config.ToolsAsk: "default", config.ToolsFull: "auto",

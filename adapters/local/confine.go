@@ -13,7 +13,7 @@ import (
 // Confinement returns the rules for running spec at the turn's tools level, or nil unless
 // CanConfine. They hide our private paths and other vendors' state, and give back the turn's
 // workspace and directory. The program may write its own state and a private temp directory;
-// at "full" also the workspace, the directory and /tmp; at "ask" anything that is not hidden.
+// at "full" also the workspace, /tmp and all of the directory; at "ask" anything that is not hidden.
 //
 // The vendor's own state holds other identities' conversations. Keep the model's tools out of
 // it with the vendor's rules, or add to Hide.
@@ -36,6 +36,7 @@ func (p *Program) Confinement(turn adapters.Turn, spec process.Spec) *process.Co
 	switch turn.Tools {
 	case config.ToolsFull:
 		rules.Write = slices.Concat(own, places, []string{"/tmp", "/dev/shm"})
+		rules.Whole = turn.Dir // or a project that holds our config could take no new file
 	case config.ToolsAsk:
 		rules.Write = slices.Concat(own, places, []string{"/"})
 	default:

@@ -74,6 +74,22 @@ func (p *Program) FailureOf(class adapters.Class, text string) *adapters.Failure
 	return failure
 }
 
+// RetryFailure takes an agent's report that it will try its model again after wait. It returns
+// nil, or the *adapters.Failure with which to give up.
+func (p *Program) RetryFailure(retries *Retries, events adapters.Events, report string, attempt int, wait time.Duration) error {
+	class := Classify(report)
+	if class == adapters.Refused {
+		class = adapters.Unavailable
+	}
+	if !retries.GiveUp(events, class, attempt, wait) {
+		return nil
+	}
+	if wait > time.Second { // a shorter one is the program's own choice, and not the service's
+		report += fmt.Sprintf(", retry-after: %.0f", wait.Seconds())
+	}
+	return p.FailureOf(class, report)
+}
+
 // ExitFailure explains a program that ended without an answer. reported is any error text
 // that it gave elsewhere than on stderr.
 func (p *Program) ExitFailure(exit Exit, reported string) *adapters.Failure {

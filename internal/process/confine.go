@@ -16,6 +16,8 @@ import (
 // new ones. Starting a confined program fails unless CanConfine.
 type Confinement struct {
 	Hide, Read, Write []string
+	// Whole, if set, may be read and written throughout, whatever is hidden inside it.
+	Whole string
 
 	// TempIn, if set, gets a private directory that lasts as long as the program.
 	// Each of TempVariables names it.

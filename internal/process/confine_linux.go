@@ -62,6 +62,9 @@ func (c *Confinement) restrictThread() error {
 	}
 	give(readRights, append(c.Read, "/")...)
 	give(^uint64(deviceRights), append(c.Write, everydayDevices...)...)
+	if c.Whole != "" {
+		err = errors.Join(err, addRule(ruleset, resolve(c.Whole), handled.HandledAccessFS&^deviceRights))
+	}
 	give(landlock.AccessFSWriteFile|landlock.AccessFSIoctlDev, "/dev/pts")
 	// Nothing works in a directory that cannot be listed, even if names below it must show.
 	err = errors.Join(err, addRule(ruleset, ".", landlock.AccessFSReadDir),

@@ -61,9 +61,11 @@ func (l *Lease[C]) Kill() {
 	<-l.slot.gone
 }
 
-// Retire ends the process as soon as nobody uses it.
+// Retire ends the process as soon as nobody uses it. It may be called after Release.
 func (l *Lease[C]) Retire() {
 	l.pool.mu.Lock()
 	defer l.pool.mu.Unlock()
-	l.slot.retired = true
+	if l.slot.retired = true; l.slot.users == 0 {
+		l.slot.end()
+	}
 }
