@@ -5,7 +5,9 @@ import "strings"
 // dialect is how one format writes text and styles. A style with no entry shows as bare text.
 type dialect struct {
 	escape func(string) string
-	tags   map[style]tag
+	// text takes the place of escape where the spans around a text decide how it is written.
+	text func(text string, spans []*span) string
+	tags map[style]tag
 	// maxSpans is how many spans one message may hold, or 0 for any number.
 	maxSpans int
 }
@@ -23,19 +25,13 @@ var dialects = map[Format]dialect{
 		},
 	},
 	TelegramHTML: {
-		escape: strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;", `"`, "&quot;").Replace,
-		tags: map[style]tag{
-			bold:        {"<b>", "</b>"},
-			italic:      {"<i>", "</i>"},
-			struck:      {"<s>", "</s>"},
-			code:        {"<code>", "</code>"},
-			link:        {`<a href="%s">`, "</a>"},
-			quote:       {"<blockquote>", "</blockquote>"},
-			block:       {"<pre>", "</pre>"},
-			sourceBlock: {`<pre><code class="language-%s">`, "</code></pre>"},
-		},
+		escape:   escapeHTML,
+		tags:     htmlTags,
 		maxSpans: 100, // Telegram drops the rest, links included, without a word
 	},
+	MatrixHTML: {escape: escapeHTML, text: matrixText, tags: matrixTags},
+	Discord:    {escape: escapeDiscord, text: discordText, tags: discordTags},
+	Styled:     {escape: escapeHTML, tags: htmlTags},
 }
 
 // verbatim writes Markdown back as it was. Its only spans are fences, which carry their own tag.
@@ -72,7 +68,11 @@ func (d dialect) write(doc *document, from, to int) (text string, spans int) {
 	for i := doc.runAt(from); from < to; i++ {
 		end := min(doc.runs[i].end, to)
 		enter(doc.runs[i].spans)
-		out.WriteString(d.escape(doc.text[from:end]))
+		if d.text != nil {
+			out.WriteString(d.text(doc.text[from:end], open))
+		} else {
+			out.WriteString(d.escape(doc.text[from:end]))
+		}
 		from = end
 	}
 	enter(nil)

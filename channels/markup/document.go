@@ -26,6 +26,10 @@ type span struct {
 	fence    *tag // the lines around a block, as they were written
 }
 
+func hasStyle(spans []*span, s style) bool {
+	return slices.ContainsFunc(spans, func(open *span) bool { return open.style == s })
+}
+
 // run is a stretch of text, from the end of the run before it, with its spans outermost first.
 type run struct {
 	start, end int

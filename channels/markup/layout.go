@@ -48,9 +48,7 @@ func isProse(source string) bool {
 
 func (l *layout) write(text string) { l.add(text, l.spans) }
 
-func (l *layout) within(s style) bool {
-	return slices.ContainsFunc(l.spans, func(open *span) bool { return open.style == s })
-}
+func (l *layout) within(s style) bool { return hasStyle(l.spans, s) }
 
 // styled applies a style to what body writes. A style never nests in itself.
 func (l *layout) styled(s style, argument string, body func()) {

@@ -90,7 +90,7 @@ func TestSplittingLosesAndRepeatsNothing(t *testing.T) {
 func TestEveryWordArrivesInEveryFormat(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		markdown := tangle.Draw(t, "markdown")
-		format := rapid.SampledFrom([]markup.Format{markup.Verbatim, markup.Plain}).Draw(t, "format")
+		format := rapid.SampledFrom([]markup.Format{markup.Verbatim, markup.Plain, markup.Discord}).Draw(t, "format")
 		count := 0
 		for _, part := range checkedParts(t, markdown+"\n\nend", markup.Target{Format: format, MaxLength: 50}) {
 			count += strings.Count(part.Text, "word")
@@ -129,7 +129,7 @@ func FuzzRender(f *testing.F) {
 		f.Add(shape+shape, uint8(20))
 	}
 	f.Fuzz(func(t *testing.T, markdown string, limit uint8) {
-		for _, format := range []markup.Format{markup.Verbatim, markup.Plain, markup.TelegramHTML} {
+		for _, format := range []markup.Format{markup.Verbatim, markup.Plain, markup.TelegramHTML, markup.MatrixHTML, markup.Discord, markup.Styled} {
 			checkedParts(t, markdown, markup.Target{Format: format, MaxLength: 8 + int(limit)})
 		}
 	})

@@ -9,6 +9,9 @@ const (
 	Verbatim     Format = iota // the Markdown as it was written
 	Plain                      // no markup at all
 	TelegramHTML               // the Bot API's HTML subset
+	MatrixHTML                 // a formatted_body
+	Discord                    // Discord's own Markdown
+	Styled                     // for services that take styles apart from the text: see Runs
 )
 
 // Target declares how a channel takes text.
