@@ -13,7 +13,7 @@ import (
 
 	"github.com/calciforge/calciforge/adapters"
 	"github.com/calciforge/calciforge/adapters/acp"
-	. "github.com/calciforge/calciforge/adapters/adaptertest" //nolint:revive,staticcheck // the tests' vocabulary
+	. "github.com/calciforge/calciforge/adapters/adaptertest" //nolint:revive // the tests' vocabulary
 	"github.com/calciforge/calciforge/adapters/claude"
 	"github.com/calciforge/calciforge/adapters/codex"
 	"github.com/calciforge/calciforge/adapters/local"

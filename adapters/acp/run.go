@@ -163,8 +163,8 @@ func (r *run) result(response sdk.PromptResponse) (adapters.Result, error) {
 	}
 	result.Usage = r.usage
 	if used := response.Usage; used != nil {
-		result.Usage.InputTokens = int64(used.InputTokens + orZero(used.CachedReadTokens) + orZero(used.CachedWriteTokens))
-		result.Usage.OutputTokens = int64(used.OutputTokens)
+		result.Usage.InputTokens = used.InputTokens + orZero(used.CachedReadTokens) + orZero(used.CachedWriteTokens)
+		result.Usage.OutputTokens = used.OutputTokens
 	}
 	r.files.store(r.ctx, r.agent.program.Host, r.turn, &result)
 	return result, nil

@@ -31,13 +31,6 @@ func start(t testing.TB, spec process.Spec) *process.Child {
 	return child
 }
 
-func output(t testing.TB, spec process.Spec) (string, int) {
-	t.Helper()
-	child := start(t, spec)
-	text, _ := io.ReadAll(child.Stdout)
-	return strings.TrimSpace(string(text)), child.Wait()
-}
-
 func readPID(t *testing.T, from io.Reader) int {
 	t.Helper()
 	line, _ := bufio.NewReader(from).ReadString('\n')
@@ -136,8 +129,8 @@ func TestConfinement(t *testing.T) {
 		t.Skip("this system has no Landlock")
 	}
 	root := t.TempDir()
-	if _, code := output(t, shell("cd "+root+` && mkdir -p all/own all/other open &&
-		for f in all/own/f all/other/f open/f open/token; do echo x >$f; done && ln -s open/token link && ln -s ../other all/own/peek`)); code != 0 {
+	if code := start(t, shell("cd "+root+` && mkdir -p all/own all/other open &&
+		for f in all/own/f all/other/f open/f open/token; do echo x >$f; done && ln -s open/token link && ln -s ../other all/own/peek`)).Wait(); code != 0 {
 		t.Fatal("setting up")
 	}
 	for script, allowed := range map[string]bool{
@@ -159,7 +152,7 @@ func TestConfinement(t *testing.T) {
 			Hide: []string{root + "/all", root + "/link"}, Write: []string{spec.Dir},
 			TempIn: root + "/all/tmp", TempVariables: []string{"TMPDIR"},
 		}
-		if _, code := output(t, spec); (code == 0) != allowed {
+		if code := start(t, spec).Wait(); (code == 0) != allowed {
 			t.Errorf("%s: exit code %d", script, code)
 		}
 	}

@@ -55,9 +55,9 @@ func (a *agent) acquire(ctx context.Context, identity, key string) (*process.Lea
 		func(_ context.Context, child *process.Child) (*process.Child, error) { return child, a.note(child) })
 }
 
-func (a *agent) hold(t *testing.T, identity, key string) *process.Lease[*process.Child] {
+func (a *agent) hold(t *testing.T, key string) *process.Lease[*process.Child] {
 	t.Helper()
-	lease, err := a.acquire(t.Context(), identity, key)
+	lease, err := a.acquire(t.Context(), "owner", key)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -66,7 +66,7 @@ func (a *agent) hold(t *testing.T, identity, key string) *process.Lease[*process
 
 func (a *agent) use(t *testing.T, key string) *process.Child {
 	t.Helper()
-	lease := a.hold(t, "owner", key)
+	lease := a.hold(t, key)
 	lease.Release()
 	return lease.Child
 }
@@ -85,7 +85,7 @@ func TestLeastRecentlyUsedGivesWay(t *testing.T) {
 
 func TestOnlyIdleProcessesExpire(t *testing.T) {
 	a := newAgent(t, 2, 10*time.Millisecond)
-	busy, idle := a.hold(t, "owner", "busy"), a.use(t, "idle")
+	busy, idle := a.hold(t, "busy"), a.use(t, "idle")
 	eventually(t, "the idle one has ended", func() bool { return ended(idle) })
 	if ended(busy.Child) || a.use(t, "idle") == idle {
 		t.Error("the busy one ended, or the ended one was handed out")
@@ -95,7 +95,7 @@ func TestOnlyIdleProcessesExpire(t *testing.T) {
 
 func TestWaitingEndsWithItsContextOrThePool(t *testing.T) {
 	a := newAgent(t, 1, time.Hour)
-	held := a.hold(t, "owner", "held")
+	held := a.hold(t, "held")
 	defer held.Release()
 	ctx, stop := context.WithCancelCause(t.Context())
 	results, stopped := make(chan error), errors.New("stopped")
@@ -115,7 +115,7 @@ func TestWaitingEndsWithItsContextOrThePool(t *testing.T) {
 
 func TestOneIdentitysBacklogDoesNotHoldUpAnother(t *testing.T) {
 	a := newAgent(t, 1, time.Hour)
-	held, order := a.hold(t, "owner", "held"), make(chan string, 4)
+	held, order := a.hold(t, "held"), make(chan string, 4)
 	for i, identity := range []string{"owner", "owner", "guest", "guest"} {
 		go func() {
 			_ = a.pool.Run(t.Context(), identity, shell("true"), func(*process.Child) error { order <- identity; return nil })
@@ -131,7 +131,7 @@ func TestOneIdentitysBacklogDoesNotHoldUpAnother(t *testing.T) {
 func TestOverlappingTurnsCannotKeepThePoolForEver(t *testing.T) {
 	t.Parallel()
 	a := newAgent(t, 1, time.Hour)
-	held := a.hold(t, "owner", "shared")
+	held := a.hold(t, "shared")
 	var served atomic.Bool
 	go func() {
 		_ = a.pool.Run(t.Context(), "guest", shell("true"), func(*process.Child) error { served.Store(true); return nil })
@@ -140,7 +140,7 @@ func TestOverlappingTurnsCannotKeepThePoolForEver(t *testing.T) {
 		// A turn ends once the next has begun, or else after a while.
 		release := sync.OnceFunc(held.Release)
 		defer time.AfterFunc(100*time.Millisecond, release).Stop()
-		held = a.hold(t, "owner", "shared")
+		held = a.hold(t, "shared")
 		release()
 		return served.Load()
 	})

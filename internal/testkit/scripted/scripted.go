@@ -181,13 +181,14 @@ func (a *agent) prompt(ctx context.Context, s *session, r request) (any, *acp.Re
 	case <-s.cancelled: // meant for an earlier turn
 	default:
 	}
-	var text string
+	var joined strings.Builder
 	images := 0
 	for _, block := range r.Prompt {
-		if text += block.Text; block.Type == "image" {
+		if joined.WriteString(block.Text); block.Type == "image" {
 			images++
 		}
 	}
+	text := joined.String()
 	echo := fmt.Sprintf("ECHO[%s] prior=%d", text, s.turns)
 	if images > 0 {
 		echo += fmt.Sprint(" images=", images)
