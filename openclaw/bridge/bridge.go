@@ -4,12 +4,9 @@ package bridge
 
 import (
 	"embed"
-	"fmt"
 	"io/fs"
-	"os"
-	"path/filepath"
 
-	"github.com/tidwall/gjson"
+	"github.com/calciforge/calciforge/openclaw/pluginfs"
 )
 
 // ID names the plugin in OpenClaw's config.
@@ -25,28 +22,4 @@ func Files() fs.FS {
 }
 
 // Write puts the plugin in dir, over any earlier copy, but over nobody else's files.
-func Write(dir string) error {
-	entries, err := fs.ReadDir(Files(), ".")
-	if err != nil {
-		return err
-	}
-	manifest, _ := os.ReadFile(filepath.Join(dir, "openclaw.plugin.json")) // without one, nothing here is ours
-	for _, entry := range entries {
-		if _, err := os.Lstat(filepath.Join(dir, entry.Name())); err == nil && gjson.GetBytes(manifest, "id").Str != ID {
-			return fmt.Errorf("%s holds a %s that is not this plugin's: choose a new folder", dir, entry.Name())
-		}
-	}
-	if err := os.MkdirAll(dir, 0o755); err != nil {
-		return err
-	}
-	for _, entry := range entries {
-		content, err := fs.ReadFile(Files(), entry.Name())
-		if err != nil {
-			return err
-		}
-		if err := os.WriteFile(filepath.Join(dir, entry.Name()), content, 0o644); err != nil {
-			return err
-		}
-	}
-	return nil
-}
+func Write(dir string) error { return pluginfs.Write(ID, Files(), dir) }
