@@ -66,6 +66,13 @@ type Inbox interface {
 // Command is an entry in a service's command menu.
 type Command struct{ Name, Summary string }
 
+// Normalizer is a Channel whose account ids can be written in several ways. Aliases and senders
+// are compared in the form that it gives them.
+type Normalizer interface {
+	// Normalize returns the one form of an id. Its error reads on from the name of a config key.
+	Normalize(id string) (string, error)
+}
+
 // Editor is a Channel that can change what it sent, and so shows replies as they are written.
 type Editor interface {
 	// Edit replaces a message's text and buttons. An edit that changes nothing succeeds.

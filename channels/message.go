@@ -23,10 +23,12 @@ type Address struct {
 // meant for us: a mention, a reply to us, or a command.
 type Incoming struct {
 	// ID is unique within the channel for ever, and the same when the service delivers it again.
-	ID      string
-	Sender  string
-	Address Address
-	Group   bool
+	ID     string
+	Sender string
+	// SenderAlias is a second id of the same account, tried if Sender is nobody's.
+	SenderAlias string
+	Address     Address
+	Group       bool
 
 	// Text is Markdown, without our mention. A command starts with "!", whatever the service's
 	// own prefix is. A tapped button arrives as the Command that it was sent with.

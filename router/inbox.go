@@ -42,9 +42,12 @@ func (in *inbox) Receive(_ context.Context, position string, messages ...channel
 	var requests []commands.Request
 	for _, message := range messages {
 		person, known := in.person(message.Sender)
+		if !known && message.SenderAlias != "" {
+			person, known = in.person(message.SenderAlias)
+		}
 		if !known {
 			r.log.Info("ignored a stranger; to let them in, add this channel and id to an identity's aliases",
-				"channel", in.channel.Config.ID, "id", message.Sender)
+				"channel", in.channel.Config.ID, "id", strings.TrimSuffix(message.Sender+" or "+message.SenderAlias, " or "))
 			continue
 		}
 		message.Text, message.Quote = r.clean(message.Text), r.clean(message.Quote)
@@ -80,6 +83,12 @@ func (in *inbox) origin(person *roster.Person, message channels.Incoming) sessio
 }
 
 func (in *inbox) person(sender string) (*roster.Person, bool) {
+	if normalizer, ok := in.channel.Channel.(channels.Normalizer); ok {
+		var err error
+		if sender, err = normalizer.Normalize(sender); err != nil {
+			return nil, false
+		}
+	}
 	person, known := in.router.roster.Holder(in.channel.Config, sender)
 	if !known && in.can.TrustedSenders {
 		person, known = in.router.roster.Person(sender)

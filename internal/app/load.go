@@ -20,6 +20,7 @@ import (
 	"github.com/calciforge/calciforge/internal/config"
 	"github.com/calciforge/calciforge/internal/suggest"
 	"github.com/calciforge/calciforge/router"
+	"github.com/calciforge/calciforge/router/roster"
 )
 
 // Setup is where this run's config and state are.
@@ -156,7 +157,9 @@ func (a *App) buildChannels() {
 		case !known:
 			refuseKind(channel.Table, channel.Kind, slices.Sorted(maps.Keys(kinds)))
 		default:
-			a.Channels = append(a.Channels, router.Channel{Config: channel, Channel: build(channel, a.Log.With("channel", channel.ID))})
+			built := build(channel, a.Log.With("channel", channel.ID))
+			roster.NormalizeAliases(a.Config, channel, built)
+			a.Channels = append(a.Channels, router.Channel{Config: channel, Channel: built})
 		}
 	}
 }
