@@ -51,12 +51,12 @@ func (c claw) carriesTheLargestFiles() {
 	c.gateway.Put(c, "main", "large.pdf", largest)
 	c.isFile(c.Answer(c.turn("SAY{MEDIA:./large.pdf}"), nil), 0, "large.pdf", largest)
 
-	lines := "SAY{Nine.\nMEDIA:https://example.com/far.png"
+	lines := []string{"Nine.", "MEDIA:https://example.com/far.png"}
 	for i := range 9 {
 		c.gateway.Put(c, "main", fmt.Sprint(i, ".txt"), fmt.Append(nil, "file ", i))
-		lines += fmt.Sprint("\nMEDIA:./", i, ".txt")
+		lines = append(lines, fmt.Sprint("MEDIA:./", i, ".txt"))
 	}
-	result := c.Answer(c.turn(lines+"}"), nil)
+	result := c.Answer(c.turn("SAY{"+strings.Join(lines, "\n")+"}"), nil)
 	c.isFile(result, 7, "7.txt", []byte("file 7"))
 	adaptertest.Contains(c, result.Text, "Nine.", "https://example.com/far.png", "8.txt was not sent")
 }
