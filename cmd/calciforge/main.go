@@ -51,9 +51,14 @@ func rootCommand() *cobra.Command {
 		serveCommand(),
 		chatCommand(),
 		askCommand(),
+		initCommand(),
+		doctorCommand(),
+		backupCommand(),
+		restoreCommand(),
 		loginCommand(),
 		openclawCommand(),
 	)
+	completeNames(root)
 	return root
 }
 

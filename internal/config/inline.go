@@ -1,0 +1,20 @@
+package config
+
+import (
+	"maps"
+	"slices"
+	"strings"
+)
+
+// InlineCredentials lists the decoded credentials whose value stands in the file itself.
+func (c *Config) InlineCredentials() (found []Problem) {
+	for _, table := range c.tables {
+		for _, key := range slices.Sorted(maps.Keys(table.values)) {
+			text, _ := table.values[key].(string)
+			if table.claimed[key+"_file"] && text != "" && !strings.Contains(text, "{{secret:") {
+				found = append(found, table.problem(key, true, "is written in the config"))
+			}
+		}
+	}
+	return found
+}
