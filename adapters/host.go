@@ -6,6 +6,7 @@ import (
 
 	"github.com/calciforge/calciforge/artifacts"
 	"github.com/calciforge/calciforge/internal/config"
+	"github.com/calciforge/calciforge/internal/process"
 )
 
 // Factory makes an agent from its table. It decodes its own keys with cfg.Decode and reports
@@ -17,6 +18,7 @@ type Host struct {
 	Log       *slog.Logger
 	Config    *config.Config
 	Dirs      config.Dirs
+	Processes *process.Pool // shared by all local agents, and kept across a reload
 	Artifacts *artifacts.Store
 	Answers   Answers
 }

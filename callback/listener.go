@@ -9,8 +9,8 @@ import (
 )
 
 type listenerKey struct {
-	host *adapters.Host
-	addr string
+	answers adapters.Answers // one for each router, whatever the config
+	addr    string
 }
 
 type listener struct {
@@ -29,7 +29,7 @@ var (
 func Listen(host *adapters.Host, addr, agent, token string) (release func(), err error) {
 	listenersMu.Lock()
 	defer listenersMu.Unlock()
-	key := listenerKey{host, addr}
+	key := listenerKey{host.Answers, addr}
 	shared, isOpen := listeners[key]
 	if !isOpen {
 		shared.handler = NewHandler(host)

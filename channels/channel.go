@@ -43,6 +43,8 @@ type Capabilities struct {
 	EditInterval time.Duration
 	// TrustedSenders means that a sender may be an identity's id, as on the local terminal.
 	TrustedSenders bool
+	// SenderIsChat means that a sender's id is also the Address.Chat of their direct conversation.
+	SenderIsChat bool
 }
 
 // Inbox is the router, as one channel sees it.

@@ -132,7 +132,7 @@ func (r *Router) Submit(tx *sessions.Tx, turns ...sessions.Turn) {
 		tx.AddTurn(&turns[i])
 	}
 	for _, turn := range turns {
-		if queued < r.cfg.Limits.MaxQueuedPerIdentity {
+		if queued < r.cast().Config.Limits.MaxQueuedPerIdentity {
 			tx.AfterCommit(func() { r.lanes.add(turn) })
 			continue
 		}
@@ -143,7 +143,7 @@ func (r *Router) Submit(tx *sessions.Tx, turns ...sessions.Turn) {
 
 // Stop ends a queued turn at once, and has a running one halted.
 func (r *Router) Stop(tx *sessions.Tx, turn sessions.Turn) {
-	if _, heard := r.inboxes[turn.Channel]; turn.State == sessions.Queued || !heard {
+	if _, heard := r.cast().inboxes[turn.Channel]; turn.State == sessions.Queued || !heard {
 		r.end(tx, turn, ending{outcome: channels.Stopped, sentence: "Dropped before it ran: " + strings.TrimSpace(commands.Excerpt(turn.Prompt, 60))})
 	}
 	tx.AfterCommit(func() { r.lanes.cancel(turn.ID, adapters.ErrStopped) })

@@ -57,7 +57,7 @@ func (e *events) await(ctx context.Context, id string, decided <-chan adapters.D
 	case decision := <-decided:
 		e.preview.Activity("")
 		return decision
-	case <-time.After(e.run.cfg.Limits.ApprovalTimeout()):
+	case <-time.After(e.run.cast().Config.Limits.ApprovalTimeout()):
 		expired = true
 	case <-ctx.Done():
 	case <-e.ctx.Done():

@@ -21,7 +21,7 @@ const (
 // Unseen returns the owner's latest exchanges with other agents since agent last answered.
 func (r *Router) Unseen(tx *sessions.Tx, owner sessions.Owner, agent string) []sessions.Exchange {
 	since := max(tx.Selection(owner).ClearedAt, tx.Choice(owner, agent).InformedAt)
-	return tx.OthersSince(owner, agent, since, min(r.cfg.Context.InjectDepth, r.cfg.Context.BufferSize))
+	return tx.OthersSince(owner, agent, since, min(r.cast().Config.Context.InjectDepth, r.cast().Config.Context.BufferSize))
 }
 
 // contextFor is what the agent is told before the prompt: a recap if it has lost the session

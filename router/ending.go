@@ -185,7 +185,7 @@ func (r *Router) headingOf(tx *sessions.Tx, turn sessions.Turn, session sessions
 
 func (r *Router) isCurrent(tx *sessions.Tx, session sessions.Session) bool {
 	agent := tx.Selection(session.Owner).Agent
-	if person, ok := r.roster.Person(session.Identity); agent == "" && ok && person.Default != nil {
+	if person, ok := r.cast().roster.Person(session.Identity); agent == "" && ok && person.Default != nil {
 		agent = person.Default.ID
 	}
 	return agent == session.Agent && strings.EqualFold(tx.Choice(session.Owner, agent).Session, session.Name)

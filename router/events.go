@@ -43,7 +43,7 @@ var _ adapters.Events = (*events)(nil)
 func (r *run) newEvents(ctx context.Context, cancel context.CancelCauseFunc) *events {
 	return &events{
 		run: r, ctx: ctx, preview: r.courier.Preview(r.turn, r.heading), ended: make(chan struct{}),
-		acted: r.turn.Handle != "", nativeID: r.session.NativeID, stream: r.cfg.Secrets.Stream(), deadline: time.Now().Add(r.agent.Timeout()),
+		acted: r.turn.Handle != "", nativeID: r.session.NativeID, stream: r.secrets.Stream(), deadline: time.Now().Add(r.agent.Timeout()),
 		timeout: time.AfterFunc(r.agent.Timeout(), func() { cancel(adapters.ErrTimedOut) }),
 	}
 }

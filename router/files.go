@@ -25,7 +25,7 @@ func (r *run) fetchFiles(ctx context.Context, workspace string, events *events) 
 		if err != nil {
 			return fetchFailure(artifacts.SafeName(remote.Name, remote.MIME, i+1), errors.Join(err, dir.Discard()))
 		}
-		if remote.Voice && r.gateway.CanTranscribe() {
+		if remote.Voice && r.cast().Gateway.CanTranscribe() {
 			words, err := r.transcribe(ctx, file)
 			if err == nil {
 				turn.Prompt = strings.TrimSpace(turn.Prompt + "\n\n" + r.clean(words))
@@ -46,7 +46,7 @@ func (r *run) fetch(ctx context.Context, dir *artifacts.Run, remote channels.Rem
 		return artifacts.File{}, artifacts.ErrTooLarge
 	}
 	var fetcher channels.Fetcher
-	if from, ok := r.inboxes[r.turn.FileChannel]; ok {
+	if from, ok := r.cast().inboxes[r.turn.FileChannel]; ok {
 		fetcher, _ = from.channel.Channel.(channels.Fetcher)
 	}
 	if fetcher == nil {
@@ -74,7 +74,7 @@ func (r *run) transcribe(ctx context.Context, file artifacts.File) (string, erro
 		return "", err
 	}
 	defer audio.Close()
-	words, err := r.gateway.Transcribe(ctx, file.Name, audio)
+	words, err := r.cast().Gateway.Transcribe(ctx, file.Name, audio)
 	if err == nil && strings.TrimSpace(words) == "" {
 		err = errors.New("no words were heard")
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/url"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/calciforge/calciforge/channels"
@@ -19,9 +20,34 @@ type inbox struct {
 	router  *Router
 	channel Channel
 	can     channels.Capabilities
+
+	cancel    context.CancelFunc // nil while it is not listening
+	listening sync.WaitGroup
 }
 
 var _ channels.Inbox = (*inbox)(nil)
+
+func (in *inbox) start() {
+	if in.cancel != nil {
+		return
+	}
+	in.Health(nil)
+	var ctx context.Context
+	ctx, in.cancel = context.WithCancel(context.Background())
+	in.listening.Go(func() { in.listen(ctx) })
+}
+
+func (in *inbox) stop() {
+	if in.cancel == nil {
+		return
+	}
+	in.cancel()
+	in.listening.Wait()
+	in.cancel = nil
+	in.router.mu.Lock()
+	defer in.router.mu.Unlock()
+	delete(in.router.channelFaults, in.channel.Config.ID)
+}
 
 // listen runs the channel until ctx ends. Its failure never stops another.
 func (in *inbox) listen(ctx context.Context) {
@@ -43,7 +69,8 @@ func (in *inbox) Receive(_ context.Context, position string, messages ...channel
 	for _, message := range messages {
 		person, known := in.person(message.Sender)
 		if !known && message.SenderAlias != "" {
-			person, known = in.person(message.SenderAlias)
+			message.Sender, message.SenderAlias = message.SenderAlias, message.Sender
+			person, known = in.person(message.Sender)
 		}
 		if !known {
 			r.log.Info("ignored a stranger; to let them in, add this channel and id to an identity's aliases",
@@ -67,7 +94,7 @@ func (in *inbox) Receive(_ context.Context, position string, messages ...channel
 
 // clean makes text fit to be stored and shown.
 func (r *Router) clean(text string) string {
-	return r.cfg.Secrets.Hide(strings.ToValidUTF8(text, "\uFFFD"))
+	return r.secrets.Hide(strings.ToValidUTF8(text, "\uFFFD"))
 }
 
 func (in *inbox) origin(person *roster.Person, message channels.Incoming) sessions.Origin {
@@ -82,16 +109,21 @@ func (in *inbox) origin(person *roster.Person, message channels.Incoming) sessio
 	return origin
 }
 
-func (in *inbox) person(sender string) (*roster.Person, bool) {
-	if normalizer, ok := in.channel.Channel.(channels.Normalizer); ok {
+// holder finds whose account a sender is, however its id is written.
+func (r *Router) holder(channel Channel, sender string) (*roster.Person, bool) {
+	if normalizer, ok := channel.Channel.(channels.Normalizer); ok {
 		var err error
 		if sender, err = normalizer.Normalize(sender); err != nil {
 			return nil, false
 		}
 	}
-	person, known := in.router.roster.Holder(in.channel.Config, sender)
+	return r.cast().roster.Holder(channel.Config, sender)
+}
+
+func (in *inbox) person(sender string) (*roster.Person, bool) {
+	person, known := in.router.holder(in.channel, sender)
 	if !known && in.can.TrustedSenders {
-		person, known = in.router.roster.Person(sender)
+		person, known = in.router.cast().roster.Person(sender)
 	}
 	return person, known && (!person.TerminalOnly || in.channel.Config.Kind == channels.Terminal)
 }

@@ -11,18 +11,17 @@ import (
 // lanes runs the turns of each session one at a time, and at most limit at once in all.
 // When turns compete for a place, it goes to the identity that has the fewest running.
 type lanes struct {
-	ctx   context.Context
-	limit int
-	run   func(ctx context.Context, turn int64)
+	ctx context.Context
+	run func(ctx context.Context, turn int64)
 
-	mu        sync.Mutex
-	bySession map[int64][]*ticket // the first is running or ready
-	byTurn    map[int64]*ticket
-	ready     []*ticket
-	running   map[string]int // by identity
-	total     int
-	draining  bool
-	idle      chan struct{} // closed once draining has left nothing running
+	mu           sync.Mutex
+	bySession    map[int64][]*ticket // the first is running or ready
+	byTurn       map[int64]*ticket
+	ready        []*ticket
+	running      map[string]int // by identity
+	total, limit int
+	draining     bool
+	idle         chan struct{} // closed once draining has left nothing running
 }
 
 type ticket struct {
@@ -32,23 +31,33 @@ type ticket struct {
 	cancel        context.CancelCauseFunc
 }
 
-func newLanes(ctx context.Context, limit int, run func(context.Context, int64)) *lanes {
+func newLanes(ctx context.Context, run func(context.Context, int64)) *lanes {
 	return &lanes{
-		ctx: ctx, limit: limit, run: run, idle: make(chan struct{}),
+		ctx: ctx, run: run, idle: make(chan struct{}),
 		bySession: map[int64][]*ticket{}, byTurn: map[int64]*ticket{}, running: map[string]int{},
 	}
 }
 
 func (l *lanes) add(turn sessions.Turn) {
 	t := &ticket{turn: turn.ID, session: turn.Session, identity: turn.Identity}
-	t.ctx, t.cancel = context.WithCancelCause(l.ctx)
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if has, ok := l.byTurn[t.turn]; ok && has.session == t.session {
+		return
+	}
+	t.ctx, t.cancel = context.WithCancelCause(l.ctx)
 	l.byTurn[t.turn] = t
 	if l.bySession[t.session] = append(l.bySession[t.session], t); len(l.bySession[t.session]) == 1 {
 		l.ready = append(l.ready, t)
 		l.dispatch()
 	}
+}
+
+func (l *lanes) setLimit(limit int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.limit = limit
+	l.dispatch()
 }
 
 func (l *lanes) dispatch() {

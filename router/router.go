@@ -5,20 +5,18 @@ package router
 
 import (
 	"context"
-	"errors"
-	"io"
 	"log/slog"
 	"maps"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/calciforge/calciforge/adapters"
 	"github.com/calciforge/calciforge/artifacts"
 	"github.com/calciforge/calciforge/channels"
 	"github.com/calciforge/calciforge/channels/delivery"
-	"github.com/calciforge/calciforge/internal/config"
+	"github.com/calciforge/calciforge/internal/secrets"
 	"github.com/calciforge/calciforge/router/commands"
-	"github.com/calciforge/calciforge/router/roster"
 	"github.com/calciforge/calciforge/sessions"
 )
 
@@ -29,38 +27,13 @@ const (
 	retryInterval = 2 * time.Second
 )
 
-// Options is what a router is made of.
-type Options struct {
-	Config   *config.Config
-	Host     *adapters.Host // New gives it Artifacts and Answers
-	Store    *sessions.Store
-	Agents   map[string]adapters.Agent
-	Channels []Channel // turns from any other channel stay queued
-	Gateway  Gateway
-}
-
-// Channel is a channel and its config.
-type Channel struct {
-	Config config.Channel
-	channels.Channel
-}
-
-// Gateway is what the router uses of the model gateway.
-type Gateway interface {
-	commands.Models
-	CanTranscribe() bool
-	Transcribe(ctx context.Context, fileName string, audio io.Reader) (string, error)
-}
-
 // Router moves messages between channels and agents.
 type Router struct {
-	cfg     *config.Config
 	host    *adapters.Host
 	log     *slog.Logger
+	secrets *secrets.Resolver
 	store   *sessions.Store
-	gateway Gateway
-	roster  *roster.Roster
-	inboxes map[string]*inbox
+	current atomic.Pointer[cast]
 	courier *delivery.Courier
 	lanes   *lanes
 	outDirs outDirs
@@ -69,8 +42,6 @@ type Router struct {
 	working     context.Context // ends, with adapters.ErrShutdown, when turns must stop
 	stopWorking context.CancelCauseFunc
 	chores      sync.WaitGroup
-	stopHearing context.CancelFunc
-	hearing     sync.WaitGroup
 
 	mu            sync.Mutex
 	approvals     map[string]chan adapters.Decision
@@ -80,93 +51,25 @@ type Router struct {
 	agentFaults   map[string]error
 }
 
-// New makes a router. Nothing happens until Start.
-func New(o Options) *Router {
+// New makes a router, and gives host its Artifacts and Answers. Nothing happens until Use.
+func New(store *sessions.Store, host *adapters.Host) *Router {
 	r := &Router{
-		cfg: o.Config, host: o.Host, log: o.Host.Log, store: o.Store, gateway: o.Gateway,
-		roster: roster.New(o.Config, o.Agents), inboxes: map[string]*inbox{}, started: time.Now(),
+		host: host, log: host.Log, secrets: host.Config.Secrets, store: store, started: time.Now(),
 		approvals: map[string]chan adapters.Decision{}, ended: map[channels.Outcome]int{},
 		channelFaults: map[string]error{}, agentFaults: map[string]error{},
 	}
+	r.current.Store(&cast{})
 	r.working, r.stopWorking = context.WithCancelCause(context.Background())
-	r.lanes = newLanes(r.working, o.Config.Limits.MaxConcurrentTurns, r.runTurn)
-	lines := map[string]delivery.Line{}
-	for _, channel := range o.Channels {
-		can := channel.Capabilities()
-		can.Buttons = can.Buttons && channel.Config.UIMode != "text"
-		lines[channel.Config.ID] = delivery.Line{Channel: channel.Channel, Can: can}
-		r.inboxes[channel.Config.ID] = &inbox{router: r, channel: channel, can: can}
-		r.channelFaults[channel.Config.ID] = nil
-	}
-	r.courier = delivery.NewCourier(o.Store, lines, r.log)
-	o.Host.Artifacts = artifacts.NewStore(o.Host.Dirs.Artifacts(), r.owedFiles)
-	o.Host.Answers = answers{r}
+	r.lanes = newLanes(r.working, r.runTurn)
+	r.courier = delivery.NewCourier(store, r.line, r.log)
+	host.Artifacts = artifacts.NewStore(host.Dirs.Artifacts(), r.owedFiles)
+	host.Answers = answers{r}
 	return r
-}
-
-// Start takes up what the last run left, and then listens on every channel. Call Close
-// whether or not it succeeds.
-func (r *Router) Start() error {
-	hearing, stopHearing := context.WithCancel(context.Background())
-	r.stopHearing = stopHearing
-	if err := r.store.Do(r.courier.Resume); err != nil {
-		return err
-	}
-	for _, agent := range r.roster.Agents {
-		if err := r.startAgent(agent); err != nil {
-			r.log.Error("an agent cannot start", "agent", agent.ID, "error", err)
-		}
-	}
-	if err := r.store.Do(r.recoverTurns); err != nil {
-		return err
-	}
-	for _, inbox := range r.inboxes {
-		r.hearing.Go(func() { inbox.listen(hearing) })
-	}
-	r.chores.Go(r.prune)
-	return nil
-}
-
-func (r *Router) startAgent(agent *roster.Agent) error {
-	starter, ok := agent.Adapter.(adapters.Starter)
-	if !ok {
-		return nil
-	}
-	err := starter.Start(r.working)
-	if err != nil {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		r.agentFaults[agent.ID] = err
-	}
-	return err
-}
-
-// recoverTurns queues what was waiting, and reports what had begun: an agent has side
-// effects, so that runs again only when the person says so.
-func (r *Router) recoverTurns(tx *sessions.Tx) {
-	for _, request := range tx.Approvals() {
-		tx.RemoveApproval(request.ID)
-	}
-	var waiting []sessions.Turn
-	for _, turn := range tx.AllOpenTurns() {
-		_, heard := r.inboxes[turn.Channel]
-		switch {
-		case turn.State == sessions.Running && turn.Handle == "":
-			r.end(tx, turn, interrupted())
-		case heard && turn.State == sessions.Running:
-			tx.AfterCommit(func() { r.lanes.add(turn) })
-		case heard:
-			waiting = append(waiting, turn)
-		}
-	}
-	for _, turn := range waiting {
-		tx.AfterCommit(func() { r.lanes.add(turn) })
-	}
 }
 
 func (r *Router) prune() {
 	for {
-		if err := r.store.Prune(r.working, r.cfg.Limits.TranscriptAge()); err != nil && r.working.Err() == nil {
+		if err := r.store.Prune(r.working, r.cast().Config.Limits.TranscriptAge()); err != nil && r.working.Err() == nil {
 			r.log.Error("pruning old transcripts", "error", err)
 		}
 		if !sleep(r.working, pruneInterval) {
@@ -188,18 +91,25 @@ func (r *Router) owedFiles(context.Context) (files []artifacts.File, err error) 
 // Queued turns stay stored for the next owner of the state.
 func (r *Router) Drain(ctx context.Context) { r.lanes.drain(ctx) }
 
-// Close interrupts running turns, tells their senders if it can, and closes the agents.
-func (r *Router) Close() (err error) {
+// Interrupt ends the running turns, and starts no more.
+func (r *Router) Interrupt() {
 	r.stopWorking(adapters.ErrShutdown)
 	r.lanes.drain(context.Background())
+}
+
+// Close interrupts running turns, tells their senders if it can, and closes the agents.
+func (r *Router) Close() {
+	r.Interrupt()
 	r.courier.Close(deliveryGrace)
-	r.stopHearing()
-	r.hearing.Wait()
-	r.chores.Wait()
-	for _, agent := range r.roster.Agents {
-		err = errors.Join(err, agent.Adapter.Close())
+	var closing sync.WaitGroup
+	for _, in := range r.cast().inboxes {
+		closing.Go(in.stop)
 	}
-	return err
+	closing.Wait()
+	for id, t := range r.cast().agents {
+		r.chores.Go(func() { r.retire(id, t) })
+	}
+	r.chores.Wait()
 }
 
 // Status reports the router's state since it started.
@@ -214,7 +124,7 @@ func (r *Router) Status() commands.Status {
 }
 
 // Models returns the resolver behind !model.
-func (r *Router) Models() commands.Models { return r.gateway }
+func (r *Router) Models() commands.Models { return r.cast().Gateway }
 
 // persist retries a job while the database fails, as on a full disk, so that a result is not
 // lost. It reports false only if shutdown came first.

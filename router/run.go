@@ -20,6 +20,7 @@ type run struct {
 	session sessions.Session
 	person  *roster.Person
 	agent   *roster.Agent
+	tenure  *tenure
 	context string
 	heading string
 }
@@ -35,6 +36,11 @@ func (r *Router) runTurn(ctx context.Context, id int64) {
 		if held > 0 {
 			time.Sleep(held)
 		}
+	}
+	defer run.tenure.turns.Done()
+	select {
+	case <-run.tenure.ready:
+	case <-ctx.Done():
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
@@ -65,13 +71,15 @@ func (r *run) begin(tx *sessions.Tx, id int64) (begun bool, held time.Duration) 
 		r.context = r.contextFor(tx)
 		tx.StartTurn(&r.turn, r.context)
 	}
+	r.tenure = r.cast().agents[r.agent.ID]
+	tx.AfterCommit(func() { r.tenure.turns.Add(1) })
 	return true, 0
 }
 
 // authorise checks the route as it is now, since the config may have changed while the turn waited.
 func (r *run) authorise() (refusal string) {
 	var ok bool
-	if r.person, ok = r.roster.Person(r.turn.Identity); ok {
+	if r.person, ok = r.cast().roster.Person(r.turn.Identity); ok {
 		r.agent, ok = r.person.Agent(r.turn.Agent)
 	}
 	switch {
@@ -121,7 +129,10 @@ func (r *run) call(ctx context.Context, turn adapters.Turn, events *events) (ada
 // prepare builds the turn as the agent sees it.
 func (r *run) prepare(ctx context.Context, events *events) (adapters.Turn, error) {
 	turn := r.agentTurn(r.person, r.agent, r.session)
-	turn.ID, turn.Channel, turn.Context = r.turn.UUID, r.inboxes[r.turn.Channel].channel.Config.Kind, r.context
+	turn.ID, turn.Channel, turn.Context = r.turn.UUID, r.turn.Channel, r.context
+	if in, ok := r.cast().inboxes[r.turn.Channel]; ok {
+		turn.Channel = in.channel.Config.Kind
+	}
 	turn.History = r.history
 	if r.agent.AllowModelOverride {
 		turn.Model = cmp.Or(r.turn.Model, turn.Model)

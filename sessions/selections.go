@@ -18,7 +18,14 @@ type Conversation struct {
 type Selection struct {
 	Agent     string // "" is the route's default
 	Menu      *Menu
+	Home      Home
 	ClearedAt Time // exchanges before this are no agent's context
+}
+
+// Home is the chat in which the owner last wrote to us directly, and the account that they used.
+type Home struct {
+	Conversation
+	Sender string `json:"sender"`
 }
 
 // Menu is a list that the next message in its conversation may pick from.
@@ -30,8 +37,8 @@ type Menu struct {
 
 // Selection returns the owner's selection.
 func (tx *Tx) Selection(owner Owner) (s Selection) {
-	tx.get([]any{&s.Agent, decoded{&s.Menu}, &s.ClearedAt},
-		`SELECT agent, menu, cleared_at FROM selections WHERE identity = ? AND scope = ?`, owner.Identity, owner.Scope)
+	tx.get([]any{&s.Agent, decoded{&s.Menu}, decoded{&s.Home}, &s.ClearedAt},
+		`SELECT agent, menu, home, cleared_at FROM selections WHERE identity = ? AND scope = ?`, owner.Identity, owner.Scope)
 	return s
 }
 
@@ -41,9 +48,10 @@ func (tx *Tx) SaveSelection(owner Owner, s Selection) {
 	if s.Menu != nil {
 		menu = tx.encode(s.Menu)
 	}
-	tx.exec(`INSERT INTO selections (identity, scope, agent, menu, cleared_at) VALUES (?, ?, ?, ?, ?)
-		ON CONFLICT (identity, scope) DO UPDATE SET agent = excluded.agent, menu = excluded.menu, cleared_at = excluded.cleared_at`,
-		owner.Identity, owner.Scope, s.Agent, menu, int64(s.ClearedAt))
+	tx.exec(`INSERT INTO selections (identity, scope, agent, menu, home, cleared_at) VALUES (?, ?, ?, ?, ?, ?)
+		ON CONFLICT (identity, scope) DO UPDATE
+		SET agent = excluded.agent, menu = excluded.menu, home = excluded.home, cleared_at = excluded.cleared_at`,
+		owner.Identity, owner.Scope, s.Agent, menu, tx.encode(s.Home), int64(s.ClearedAt))
 }
 
 // Choice is how an owner uses one agent.

@@ -26,8 +26,10 @@ type Runtime struct {
 
 // NewRuntime starts nothing. Close its Pool when done.
 func NewRuntime(host *adapters.Host) *Runtime {
-	limits := host.Config.Limits
-	return &Runtime{Host: host, Pool: process.NewPool(limits.MaxAgentProcesses, limits.AgentIdle()), CanConfine: process.CanConfine()}
+	if limits := host.Config.Limits; host.Processes == nil {
+		host.Processes = process.NewPool(limits.MaxAgentProcesses, limits.AgentIdle())
+	}
+	return &Runtime{Host: host, Pool: host.Processes, CanConfine: process.CanConfine()}
 }
 
 // Keys are the config keys of every local agent.

@@ -22,7 +22,7 @@ type Line struct {
 // while something is owed.
 type Courier struct {
 	store *sessions.Store
-	lines map[string]Line
+	line  func(channel string) (Line, bool)
 	log   *slog.Logger
 
 	sending     context.Context // ends when even a send in flight must give up
@@ -45,10 +45,10 @@ type parcel struct {
 	preview *Preview
 }
 
-// NewCourier delivers to lines, by channel id. What is owed to other channels stays stored.
-func NewCourier(store *sessions.Store, lines map[string]Line, log *slog.Logger) *Courier {
+// NewCourier delivers to the channels that line knows. What is owed to others stays stored.
+func NewCourier(store *sessions.Store, line func(channel string) (Line, bool), log *slog.Logger) *Courier {
 	c := &Courier{
-		store: store, lines: lines, log: log, woken: make(chan struct{}),
+		store: store, line: line, log: log, woken: make(chan struct{}),
 		queues: map[sessions.Conversation][]parcel{}, previews: map[int64]*Preview{}, lastSent: map[sessions.Conversation]*Preview{},
 	}
 	c.sending, c.stopSending = context.WithCancel(context.Background())
@@ -56,10 +56,10 @@ func NewCourier(store *sessions.Store, lines map[string]Line, log *slog.Logger) 
 	return c
 }
 
-// Resume takes up what an earlier run left in the outbox.
-func (c *Courier) Resume(tx *sessions.Tx) {
+// Resume takes up what an earlier run left in the outbox for a channel.
+func (c *Courier) Resume(tx *sessions.Tx, channel string) {
 	for _, delivery := range tx.Deliveries() {
-		if !delivery.Refused {
+		if !delivery.Refused && delivery.To.Channel == channel {
 			tx.AfterCommit(func() { c.enqueue(delivery) })
 		}
 	}
@@ -72,7 +72,7 @@ func (c *Courier) Post(tx *sessions.Tx, owner sessions.Owner, message sessions.M
 }
 
 func (c *Courier) enqueue(delivery sessions.Delivery) {
-	line, running := c.lines[delivery.To.Channel]
+	_, running := c.line(delivery.To.Channel)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if !running || c.patient.Err() != nil {
@@ -87,11 +87,11 @@ func (c *Courier) enqueue(delivery sessions.Delivery) {
 	queue, busy := c.queues[delivery.To]
 	c.queues[delivery.To] = append(queue, next)
 	if !busy {
-		c.workers.Go(func() { c.work(line, delivery.To) })
+		c.workers.Go(func() { c.work(delivery.To) })
 	}
 }
 
-func (c *Courier) work(line Line, to sessions.Conversation) {
+func (c *Courier) work(to sessions.Conversation) {
 	for {
 		c.mu.Lock()
 		queue := c.queues[to]
@@ -104,11 +104,12 @@ func (c *Courier) work(line Line, to sessions.Conversation) {
 		queue[0], c.queues[to] = parcel{}, queue[1:]
 		c.mu.Unlock()
 
-		if !c.deliver(line, next) {
-			return // shutting down: the rest stays stored, in order
-		}
+		delivered := c.deliver(next)
 		c.mu.Lock()
-		c.owed--
+		if c.owed--; !delivered { // the rest stays stored, in order
+			c.owed -= len(c.queues[to])
+			c.queues[to] = nil
+		}
 		c.mu.Unlock()
 	}
 }

@@ -46,8 +46,9 @@ type Preview struct {
 // Preview starts showing a turn under heading, which is Markdown and may be "". Call Close
 // after the turn's outcome is posted.
 func (c *Courier) Preview(turn sessions.Turn, heading string) *Preview {
+	line, _ := c.line(turn.Channel)
 	p := &Preview{
-		courier: c, line: c.lines[turn.Channel], turn: turn, heading: heading,
+		courier: c, line: line, turn: turn, heading: heading,
 		stopped: make(chan struct{}), done: make(chan struct{}),
 	}
 	c.mu.Lock()

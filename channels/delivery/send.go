@@ -13,10 +13,14 @@ const (
 	maxBackoff   = time.Minute
 )
 
-var errShuttingDown = errors.New("shutting down")
+var errLeft = errors.New("shutting down, or the channel is no longer configured")
 
-// deliver sends a parcel's remaining parts. It reports false if shutdown cut it short.
-func (c *Courier) deliver(line Line, p parcel) bool {
+// deliver sends a parcel's remaining parts. It reports false if it leaves some for another time.
+func (c *Courier) deliver(p parcel) bool {
+	line, ok := c.line(p.To.Channel)
+	if !ok {
+		return false
+	}
 	replace, stale := c.takeOver(p)
 	parts := split(p.Message, line.Can)
 	if p.PartsSent >= len(parts) {
@@ -27,8 +31,8 @@ func (c *Courier) deliver(line Line, p parcel) bool {
 		if next.File != nil && replace != "" {
 			replace, stale = "", replace
 		}
-		id, err := c.send(line, p.Delivery, next, replace)
-		if errors.Is(err, errShuttingDown) {
+		id, err := c.send(p.Delivery, next, replace)
+		if errors.Is(err, errLeft) {
 			return false
 		} else if err != nil {
 			c.giveUp(line, p.Delivery, next, err)
@@ -55,11 +59,15 @@ func (c *Courier) deliver(line Line, p parcel) bool {
 
 // send tries one part until the service takes it or refuses it for good. With replace, the
 // part is an edit of that message.
-func (c *Courier) send(line Line, delivery sessions.Delivery, next part, replace string) (id string, err error) {
+func (c *Courier) send(delivery sessions.Delivery, next part, replace string) (id string, err error) {
 	for backoff := firstBackoff; ; {
 		woken := c.nextWake()
-		if replace != "" {
-			id, err = replace, line.Channel.(channels.Editor).Edit(c.sending, replace, next.Outgoing)
+		line, ok := c.line(delivery.To.Channel) // a reload may have mended it since the last attempt
+		if !ok {
+			return "", errLeft
+		}
+		if editor, ok := line.Channel.(channels.Editor); ok && replace != "" {
+			id, err = replace, editor.Edit(c.sending, replace, next.Outgoing)
 		} else {
 			id, err = line.Send(c.sending, next.Outgoing)
 		}
@@ -92,7 +100,7 @@ func (c *Courier) send(line Line, delivery sessions.Delivery, next part, replace
 		case <-retry:
 		case <-woken:
 		case <-c.patient.Done():
-			return "", errShuttingDown
+			return "", errLeft
 		}
 	}
 }

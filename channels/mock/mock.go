@@ -70,7 +70,7 @@ func New(cfg config.Channel, log *slog.Logger) channels.Channel {
 }
 
 func (c *channel) Capabilities() channels.Capabilities {
-	return channels.Capabilities{TrustedSenders: true}
+	return channels.Capabilities{TrustedSenders: true, SenderIsChat: true}
 }
 
 func (c *channel) Run(ctx context.Context, inbox channels.Inbox) error {

@@ -66,6 +66,7 @@ func New(cfg config.Channel, log *slog.Logger) channels.Channel {
 
 func (c *channel) Capabilities() channels.Capabilities {
 	return channels.Capabilities{
+		SenderIsChat: true,
 		Text:         markup.Target{Format: markup.TelegramHTML, MaxLength: maxText},
 		Buttons:      c.buttons,
 		MaxFileSize:  maxUpload,

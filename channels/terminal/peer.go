@@ -64,17 +64,27 @@ func (s *Server) serve(ctx context.Context, conn net.Conn, inbox channels.Inbox)
 		}
 		p.confirm(next.Shown)
 		if next.Message != nil {
-			stored := Event{Stored: next.Message.ID}
-			if err := inbox.Receive(ctx, "", p.incoming(greeting.Conversation, *next.Message)); err != nil {
-				stored.Fault = err.Error()
-			}
-			p.post(stored)
+			p.post(s.store(ctx, inbox, p.incoming(greeting.Conversation, *next.Message), *next.Message))
 		}
 	}
 }
 
+func (s *Server) store(ctx context.Context, inbox channels.Inbox, incoming channels.Incoming, message Message) Event {
+	stored := Event{Stored: message.ID}
+	var err error
+	if message.To != "" {
+		stored.Note, err = s.Forward(ctx, message)
+	} else {
+		err = inbox.Receive(ctx, "", incoming)
+	}
+	if err != nil {
+		stored.Fault = err.Error()
+	}
+	return stored
+}
+
 func (s *Server) greet(greeting hello, inbox channels.Inbox) welcome {
-	identity, known := inbox.Identify(cmp.Or(greeting.Identity, s.Operator))
+	identity, known := inbox.Identify(cmp.Or(greeting.Identity, s.Operator()))
 	switch {
 	case greeting.Yield:
 		if s.Yield != nil {
@@ -89,7 +99,7 @@ func (s *Server) greet(greeting hello, inbox channels.Inbox) welcome {
 	case !known:
 		return welcome{Refusal: fmt.Sprintf("there is no identity %q in [[identities]]", greeting.Identity)}
 	}
-	if greeting.Adopts && s.History != nil {
+	if greeting.Adopts {
 		return welcome{Identity: identity, History: s.History(identity)}
 	}
 	return welcome{Identity: identity}

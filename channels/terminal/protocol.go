@@ -52,12 +52,14 @@ type Message struct {
 	Text   string          `json:"text"`
 	Files  []string        `json:"files,omitempty"` // absolute paths
 	Target channels.Target `json:"target"`
+	To     string          `json:"to,omitempty"` // an identity to pass it on to, in place of an agent
 }
 
 // Event is any later line from the server.
 type Event struct {
 	Stored   string             `json:"stored,omitempty"` // a Message.ID
 	Fault    string             `json:"fault,omitempty"`  // with Stored: why it could not be
+	Note     string             `json:"note,omitempty"`   // with Stored: what the sender should know
 	Reply    *Reply             `json:"reply,omitempty"`
 	Progress *channels.Progress `json:"progress,omitempty"`
 }

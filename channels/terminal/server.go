@@ -26,10 +26,18 @@ const handoverGrace = 10 * time.Second
 type Options struct {
 	StateDir string
 	Config   string // its config file; a client with another is refused
-	Operator string // the identity of a client that names none
 	Yield    func() // called when a daemon wants the state; nil in a daemon
+	Owner
+}
+
+// Owner is what a terminal needs beyond an ordinary channel's Inbox.
+type Owner interface {
+	// Operator is the identity of a client that names none.
+	Operator() string
 	// History returns what an identity last typed here, the latest first.
-	History func(identity string) []string
+	History(identity string) []string
+	// Forward stores a message for the person Message.To. The note, if any, is for its sender.
+	Forward(ctx context.Context, message Message) (note string, err error)
 }
 
 // Server is the channel.

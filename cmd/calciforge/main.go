@@ -55,6 +55,8 @@ func rootCommand() *cobra.Command {
 		doctorCommand(),
 		backupCommand(),
 		restoreCommand(),
+		sendCommand(),
+		statusCommand(),
 		loginCommand(),
 		openclawCommand(),
 	)

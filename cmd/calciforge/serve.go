@@ -1,9 +1,11 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"os/signal"
+	"syscall"
 
 	"github.com/spf13/cobra"
 )
@@ -15,8 +17,11 @@ func serveCommand() *cobra.Command {
 		Short: "Run the daemon: every channel, and the model gateway",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt)
+			// To the daemon, SIGHUP means "read the config again", and not "stop".
+			ctx, stop := signal.NotifyContext(context.WithoutCancel(cmd.Context()), os.Interrupt, syscall.SIGTERM)
 			defer stop()
+			reload := make(chan os.Signal, 1)
+			signal.Notify(reload, syscall.SIGHUP)
 			program, err := load(cmd, cmd.ErrOrStderr())
 			switch {
 			case err != nil:
@@ -25,7 +30,7 @@ func serveCommand() *cobra.Command {
 				_, err := fmt.Fprintf(cmd.OutOrStdout(), "%s is valid.\n", program.Setup.Config)
 				return err
 			}
-			return program.Serve(ctx)
+			return program.Serve(ctx, reload)
 		},
 	}
 	cmd.Flags().BoolVar(&validate, "validate", false, "check the config, and exit")

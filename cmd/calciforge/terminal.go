@@ -20,6 +20,8 @@ type terminalFlags struct {
 	target   channels.Target
 	identity string
 	out      string
+
+	needsDaemon bool
 }
 
 func (f *terminalFlags) register(cmd *cobra.Command) {
@@ -45,7 +47,7 @@ func (f *terminalFlags) converse(cmd *cobra.Command, interactive bool, talk func
 	} else if err := os.MkdirAll(f.out, 0o700); err != nil {
 		return err
 	}
-	connection, err := app.Connect(cmd.Context(), setup, f.identity, interactive, cmd.ErrOrStderr())
+	connection, err := app.Connect(cmd.Context(), setup, app.Visit{Identity: f.identity, Interactive: interactive, NeedsDaemon: f.needsDaemon}, cmd.ErrOrStderr())
 	interrupt := make(chan os.Signal, 2)
 	signal.Notify(interrupt, os.Interrupt)
 	if err == nil {

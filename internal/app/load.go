@@ -65,7 +65,7 @@ func (s Setup) RequireConfig() error {
 	if s.Config != "" {
 		return nil
 	}
-	return fmt.Errorf("no config file: looked for %s. Copy config.example.toml to the first, or pass --config. `calciforge chat` works without one",
+	return fmt.Errorf("no config file: looked for %s. Write one with `calciforge init`, or pass --config. `calciforge chat` works without one",
 		strings.Join(s.Dirs.SearchPath(), ", "))
 }
 
@@ -95,19 +95,27 @@ func Load(setup Setup, notes, logs io.Writer) (*App, error) {
 	}
 	log := slog.New(slog.NewTextHandler(logs, &slog.HandlerOptions{Level: level, ReplaceAttr: cfg.Secrets.HideAttr}))
 	app := &App{Setup: setup, Config: cfg, Log: log, host: &adapters.Host{Log: log, Config: cfg, Dirs: setup.Dirs}}
-	app.buildAgents()
-	app.buildChannels()
-	app.Gateway = gateway.New(cfg, gateway.Options{Log: log, StateDir: setup.Dirs.State(), Version: setup.Version, ProxyOnly: setup.ProxyOnly})
-	cfg.Inert("security")
+	app.build()
+	return app, app.check(notes)
+}
 
-	warnings, err := cfg.Problems()
+// build makes all that the config names, and so has every key decoded.
+func (a *App) build() {
+	a.buildAgents()
+	a.buildChannels()
+	a.Gateway = gateway.New(a.Config, gateway.Options{Log: a.Log, StateDir: a.Setup.Dirs.State(), Version: a.Setup.Version, ProxyOnly: a.Setup.ProxyOnly})
+	a.Config.Inert("security")
+}
+
+func (a *App) check(notes io.Writer) error {
+	warnings, err := a.Config.Problems()
 	for _, warning := range warnings {
-		fmt.Fprintln(notes, "warning:", cfg.Secrets.Hide(warning.String()))
+		fmt.Fprintln(notes, "warning:", a.Config.Secrets.Hide(warning.String()))
 	}
 	if err != nil {
-		return nil, fmt.Errorf("the config has errors:\n%s", cfg.Secrets.Hide(err.Error()))
+		return fmt.Errorf("the config has errors:\n%s", a.Config.Secrets.Hide(err.Error()))
 	}
-	return app, nil
+	return nil
 }
 
 func readConfig(setup Setup, notes io.Writer) (*config.Config, error) {

@@ -21,6 +21,7 @@ const maxTerminalLog = 1 << 20
 type Terminal struct {
 	*terminal.Client
 	setup Setup
+	visit Visit
 	notes io.Writer
 
 	leaving     context.Context // ends when this process should stop owning the state
@@ -32,13 +33,20 @@ type Terminal struct {
 	err         error
 }
 
+// Visit is what a terminal comes for.
+type Visit struct {
+	Identity    string // "" is the first operator
+	Interactive bool
+	NeedsDaemon bool // fail, and do not become the owner, when none runs
+}
+
 // Connect joins the owner of the state, or becomes it. Close the result even after an error.
-func Connect(ctx context.Context, setup Setup, identity string, interactive bool, notes io.Writer) (_ *Terminal, err error) {
-	t := &Terminal{setup: setup, notes: notes}
+func Connect(ctx context.Context, setup Setup, visit Visit, notes io.Writer) (_ *Terminal, err error) {
+	t := &Terminal{setup: setup, visit: visit, notes: notes}
 	t.leaving, t.leave = context.WithCancel(context.Background())
 	t.interrupted, t.interrupt = context.WithCancel(context.Background())
 	t.Client, err = terminal.Connect(ctx, terminal.ClientOptions{
-		StateDir: setup.Dirs.State(), Config: setup.configIdentity(), Identity: identity, Adopts: interactive, Vacant: t.takeOver,
+		StateDir: setup.Dirs.State(), Config: setup.configIdentity(), Identity: visit.Identity, Adopts: visit.Interactive, Vacant: t.takeOver,
 	})
 	return t, err
 }
@@ -47,6 +55,9 @@ func (t *Terminal) takeOver() error {
 	lock, err := statelock.ForTerminal(t.setup.Dirs.State())
 	if lock == nil {
 		return err
+	}
+	if t.visit.NeedsDaemon {
+		return errors.Join(errors.New("no daemon is running: start one with `calciforge serve` or `calciforge service install`"), lock.Release())
 	}
 	t.owning.Wait()
 	logs, err := openLog(filepath.Join(t.setup.Dirs.State(), "terminal.log"))
@@ -63,7 +74,7 @@ func (t *Terminal) takeOver() error {
 		return errors.Join(err, lock.Release(), logs.Close())
 	}
 	yielding, yield := context.WithCancel(t.leaving)
-	owner, err := app.own(lock, nil, yield)
+	owner, err := app.own(lock, yield)
 	if err != nil {
 		yield()
 		return errors.Join(err, logs.Close())
@@ -72,7 +83,7 @@ func (t *Terminal) takeOver() error {
 		defer yield()
 		<-yielding.Done()
 		owner.router.Drain(t.interrupted)
-		t.err = errors.Join(owner.close(), logs.Close())
+		t.err = errors.Join(owner.close(), app.Gateway.Close(), logs.Close())
 	})
 	return nil
 }

@@ -3,6 +3,7 @@ package chatui
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -103,6 +104,28 @@ func (c *Conversation) take(reply *terminal.Reply, result *answer, asJSON bool) 
 		result.Outcome, result.Class, result.Error = about.Outcome, about.Class, strings.TrimSpace(result.Error+"\n"+reply.Text)
 	}
 	return printLine(c.Err, reply.Text)
+}
+
+// Forward has a message passed on to a person, and returns once it is stored.
+func (c *Conversation) Forward(ctx context.Context, to string, message terminal.Message) error {
+	if message.To = to; to == "" {
+		return errors.New("--to needs an identity")
+	}
+	events, stop := c.listen(ctx)
+	defer stop()
+	if _, err := c.send(message); err != nil {
+		return err
+	}
+	select {
+	case stored := <-events:
+		if stored.err != nil || stored.Note == "" {
+			return stored.err
+		}
+		return printLine(c.Err, stored.Note)
+	case <-c.Interrupt:
+	case <-ctx.Done():
+	}
+	return errors.New("interrupted: the message may not have been stored")
 }
 
 // printLine gives a pipe the exact text.

@@ -26,7 +26,7 @@ func Compose(text string, attached []string, stdin io.Reader) (message terminal.
 		}
 	}
 	if message.Text = text; strings.TrimSpace(text) == "" && len(attached) == 0 {
-		return message, errors.New("there is nothing to ask: give the text, or - and pipe it in")
+		return message, errors.New("there is no message: give the text, or - and pipe it in")
 	}
 	for _, path := range attached {
 		info, err := os.Stat(path)

@@ -31,9 +31,8 @@ type Config struct {
 	Context    Context    `toml:"context"`
 	Limits     Limits     `toml:"limits"`
 
-	tables          []*Table
-	problems        []Problem
-	credentialFiles []string
+	tables   []*Table
+	problems []Problem
 }
 
 // Header is the optional [calciforge] table.
@@ -159,7 +158,12 @@ func (l Limits) TranscriptAge() time.Duration {
 
 // Load reads the file at path. Only a file that cannot be read as TOML is an error here;
 // ask Problems for the rest once every package has decoded its keys.
-func Load(path string) (*Config, error) {
+func Load(path string) (*Config, error) { return load(path, &secrets.Resolver{}) }
+
+// Reload reads the file again. The result shares Secrets, so that old values stay masked.
+func (c *Config) Reload() (*Config, error) { return load(c.Path, c.Secrets) }
+
+func load(path string, known *secrets.Resolver) (*Config, error) {
 	path, err := filepath.Abs(path)
 	if err != nil {
 		return nil, err
@@ -168,16 +172,18 @@ func Load(path string) (*Config, error) {
 	if err != nil {
 		return nil, fmt.Errorf("reading the config: %w", err)
 	}
-	return Parse(path, text)
+	return parse(path, text, known)
 }
 
 // Parse is Load for text that stands in for the file at path.
-func Parse(path, text string) (*Config, error) {
+func Parse(path, text string) (*Config, error) { return parse(path, text, &secrets.Resolver{}) }
+
+func parse(path, text string, known *secrets.Resolver) (*Config, error) {
 	var values map[string]any
 	if _, err := toml.Decode(text, &values); err != nil {
 		return nil, syntaxError(path, text, err)
 	}
-	cfg := &Config{Path: path, Secrets: &secrets.Resolver{}}
+	cfg := &Config{Path: path, Secrets: known}
 	cfg.newTable("", "", values).Decode(cfg)
 	cfg.validate()
 	return cfg, nil
@@ -201,4 +207,4 @@ func (c *Config) Problems() (warnings []Problem, err error) {
 }
 
 // CredentialFiles lists the files that decoded credentials name.
-func (c *Config) CredentialFiles() []string { return slices.Clone(c.credentialFiles) }
+func (c *Config) CredentialFiles() []string { return c.Secrets.Files() }

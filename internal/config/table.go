@@ -22,6 +22,7 @@ type Table struct {
 	claimed  map[string]bool
 	failed   map[string]bool
 	children map[string][]*Table
+	resolved []string // the secrets that its values led to
 }
 
 func (c *Config) newTable(path, label string, values map[string]any) *Table {

@@ -72,7 +72,8 @@ func (p *Template) set(t *Table, key string, value any) string {
 		t.Errorf(key, "is wrong: %v", err)
 	}
 	*p = Template{text: text, secrets: t.file.Secrets}
-	_, _ = p.Resolve() // teaches the masker now; a missing secret fails where it is used
+	resolved, _ := p.Resolve() // teaches the masker now; a missing secret fails where it is used
+	t.resolved = append(t.resolved, key+"="+resolved)
 	return ""
 }
 
@@ -97,10 +98,11 @@ func (t *Table) credential(key string) Credential {
 			}
 		}
 	}
-	if path := string(credential.file); path != "" && !slices.Contains(t.file.credentialFiles, path) {
-		t.file.credentialFiles = append(t.file.credentialFiles, path)
+	if credential.file != "" {
+		t.file.Secrets.AddFile(string(credential.file))
 	}
-	if _, err := credential.Resolve(); err != nil {
+	resolved, err := credential.Resolve()
+	if t.resolved = append(t.resolved, key+"="+resolved); err != nil {
 		t.Warnf(key, "cannot be used yet: %v", err)
 	}
 	return credential

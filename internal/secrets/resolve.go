@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
+	"sync"
 )
 
 var (
@@ -19,6 +21,25 @@ var (
 // The zero value is ready to use.
 type Resolver struct {
 	Masker
+
+	filesMu sync.Mutex
+	files   []string
+}
+
+// AddFile notes a file that holds a secret, so that agents can be kept from it.
+func (r *Resolver) AddFile(path string) {
+	r.filesMu.Lock()
+	defer r.filesMu.Unlock()
+	if !slices.Contains(r.files, path) {
+		r.files = append(r.files, path)
+	}
+}
+
+// Files lists the files that hold secrets.
+func (r *Resolver) Files() []string {
+	r.filesMu.Lock()
+	defer r.filesMu.Unlock()
+	return slices.Clone(r.files)
 }
 
 // Lookup returns the secret called name.

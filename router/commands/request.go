@@ -78,6 +78,11 @@ type Reply struct {
 // Dispatch acts on the message.
 func (r *Request) Dispatch() Reply {
 	r.selection = r.Tx.Selection(r.From.Owner)
+	home := sessions.Home{Conversation: r.From.Conversation, Sender: r.Message.Sender}
+	if r.From.Scope == "" && home.Channel != channels.Terminal && home != r.selection.Home {
+		r.selection.Home = home
+		r.saveSelection()
+	}
 	text := r.pick(r.Message.Text)
 	word, args, isCommand := parse(text)
 	if !isCommand {

@@ -20,6 +20,7 @@ CREATE TABLE selections (
     scope      TEXT   NOT NULL,
     agent      TEXT   NOT NULL,
     menu       TEXT   NOT NULL, -- JSON, or ''
+    home       TEXT   NOT NULL, -- JSON
     cleared_at BIGINT NOT NULL,
     PRIMARY KEY (identity, scope)
 ) WITHOUT ROWID;
