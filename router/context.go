@@ -27,7 +27,7 @@ func (r *Router) Unseen(tx *sessions.Tx, owner sessions.Owner, agent string) []s
 // contextFor is what the agent is told before the prompt: a recap if it has lost the session
 // or stands in for another agent, and what other agents have said.
 func (r *run) contextFor(tx *sessions.Tx) string {
-	if r.turn.Aside {
+	if r.turn.Slash {
 		return ""
 	}
 	var recap, unseen []sessions.Exchange
@@ -39,7 +39,7 @@ func (r *run) contextFor(tx *sessions.Tx) string {
 	if r.turn.RecapOf != 0 {
 		recap = append(tx.History(r.turn.RecapOf, recapDepth), recap...)
 	}
-	if !r.turn.Fresh {
+	if !r.turn.Aside {
 		unseen = slices.DeleteFunc(r.Unseen(tx, r.turn.Owner, r.agent.ID), func(e sessions.Exchange) bool {
 			return slices.ContainsFunc(recap, func(told sessions.Exchange) bool { return told.Prompt == e.Prompt && told.Reply == e.Reply })
 		})

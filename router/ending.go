@@ -102,7 +102,7 @@ func (r *Router) end(tx *sessions.Tx, turn sessions.Turn, e ending) {
 	if !tx.EndTurn(turn.ID, stored) {
 		return
 	}
-	if e.outcome == channels.Answered && !turn.Aside && !turn.Fresh {
+	if e.outcome == channels.Answered && !turn.Aside {
 		choice := tx.Choice(turn.Owner, turn.Agent)
 		choice.InformedAt = max(choice.InformedAt, turn.StartedAt)
 		tx.SaveChoice(turn.Owner, turn.Agent, choice)

@@ -161,7 +161,7 @@ func (r *run) finish(tx *sessions.Tx, outcome ending, acted bool) {
 // fallBack moves the turn to the route's next agent, in a session of the same name.
 func (r *run) fallBack(tx *sessions.Tx, outcome ending) bool {
 	turn := tx.Turn(r.turn.ID)
-	if turn.State != sessions.Running || turn.Named || turn.Aside {
+	if turn.State != sessions.Running || turn.Named || turn.Slash {
 		return false
 	}
 	turn.Tried = append(turn.Tried, turn.Agent)

@@ -78,11 +78,10 @@ func (r *Request) turn(agent *roster.Agent, session sessions.Session, prompt str
 	if agent.AllowModelOverride {
 		turn.Model = r.Tx.Choice(r.From.Owner, agent.ID).Model
 	}
-	isSlash := agent.Traits.SlashCommands && slashCommand.MatchString(prompt)
-	turn.Aside = session.OneOff || isSlash
+	turn.Slash = agent.Traits.SlashCommands && slashCommand.MatchString(prompt)
+	turn.Aside = session.OneOff || turn.Slash || cmp.Or(r.Message.Target.Session, r.Message.Target.Dir) != ""
 	turn.Named = session.OneOff
-	turn.Fresh = cmp.Or(r.Message.Target.Session, r.Message.Target.Dir) != ""
-	if quote := r.Message.Quote; quote != "" && !isSlash {
+	if quote := r.Message.Quote; quote != "" && !turn.Slash {
 		quote = strings.ToValidUTF8(quote[:min(len(quote), maxQuote)], "")
 		turn.Prompt = "> " + strings.ReplaceAll(quote, "\n", "\n> ") + "\n\n" + prompt
 	}
