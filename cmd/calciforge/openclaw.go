@@ -16,7 +16,7 @@ func openclawCommand() *cobra.Command {
 		Use: "openclaw", Short: "Work with OpenClaw", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	cmd.AddCommand(openclawPluginCommand())
+	cmd.AddCommand(openclawPluginCommand(), superviseCommand(), reconcileCommand())
 	return cmd
 }
 
