@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/calciforge/calciforge/internal/testkit/daemon"
 	"github.com/calciforge/calciforge/internal/testkit/fakemodel"
+	"github.com/calciforge/calciforge/internal/testkit/realopenclaw"
 	"github.com/calciforge/calciforge/internal/testkit/realtools"
 )
 
@@ -76,4 +78,16 @@ func TestRealAgentsAreFoundByInitAndJudgedByDoctor(t *testing.T) {
 	opsMust(t, os.Remove(h.Path(".kimi-code/config.toml")))
 	doctorFinds(t, h, nil, "ok|agent codex|codex-cli 0.", "ok|agent claude|(Claude Code)", "ok|agent wrapped|codex-acp 2.",
 		"error|agent codex|not logged in", "error|agent claude|not logged in", "error|agent kimi|not logged in", "error|agent wrapped|not logged in")
+}
+
+func TestRealOpenClawIsJudgedByDoctor(t *testing.T) {
+	claw := realopenclaw.Start(t)
+	const agent = "[[agents]]\nkind = \"openclaw-channel\"\nid = %q\nendpoint = %q\napi_key = %q\n%s\n"
+	replies := fmt.Sprintf("reply_port = %d\nreply_auth_token = %q", claw.ReplyPort, realopenclaw.ReplyToken)
+	h := opsHome(t, fmt.Sprintf(agent, "main", claw.URL, realopenclaw.Token, replies)+
+		fmt.Sprintf(agent, "codex", claw.URL, realopenclaw.Token, `transport = "websocket"`)+
+		fmt.Sprintf(agent, "astray", claw.URL, realopenclaw.Token, `reply_auth_token = "another-token"`)+
+		fmt.Sprintf(agent, "locked", claw.URL, "wrong-token", replies))
+	doctorFinds(t, h, nil, "ok|agent main|replies come to", "ok|agent codex|accepts this device",
+		"error|agent astray|replyAuthToken differs", "error|agent astray|port 18797", "error|agent locked|refused the token")
 }
