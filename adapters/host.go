@@ -3,6 +3,7 @@ package adapters
 import (
 	"context"
 	"log/slog"
+	"net/http"
 
 	"github.com/calciforge/calciforge/artifacts"
 	"github.com/calciforge/calciforge/internal/config"
@@ -21,6 +22,15 @@ type Host struct {
 	Processes *process.Pool // shared by all local agents, and kept across a reload
 	Artifacts *artifacts.Store
 	Answers   Answers
+	Models    Models
+	// Daemon is false in a terminal that owns the state for a while, and should start nothing unasked.
+	Daemon bool
+}
+
+// Models is the gateway, whichever config is in force.
+type Models interface {
+	// HandlerFor serves the gateway to one caller that the config does not list, and to nobody else.
+	HandlerFor(caller, key string) http.Handler
 }
 
 // PrivatePaths lists what no restricted agent may read: our config, state and credential

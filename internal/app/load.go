@@ -96,6 +96,7 @@ func Load(setup Setup, notes, logs io.Writer) (*App, error) {
 	log := slog.New(slog.NewTextHandler(logs, &slog.HandlerOptions{Level: level, ReplaceAttr: cfg.Secrets.HideAttr}))
 	app := &App{Setup: setup, Config: cfg, Log: log, host: &adapters.Host{Log: log, Config: cfg, Dirs: setup.Dirs}}
 	app.build()
+	app.host.Models = newLiveGateway(app.Gateway)
 	return app, app.check(notes)
 }
 

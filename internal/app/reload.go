@@ -79,6 +79,7 @@ func (a *App) run(ctx context.Context, owner *owner, reload <-chan os.Signal) er
 // persist: a reload must not end the daemon over a port that is in use.
 func (a *App) startGateway(ctx context.Context, owner *owner, persist bool) (stop func() error, failed <-chan struct{}) {
 	const retryInterval = 5 * time.Second
+	a.host.Models.(*liveGateway).Store(a.Gateway)
 	if owner != nil {
 		a.Gateway.Register(routerMetrics{owner.router})
 	}

@@ -36,6 +36,7 @@ func (a *App) Serve(ctx context.Context, reload <-chan os.Signal) error {
 	} else if err != nil {
 		return err
 	}
+	a.host.Daemon = true
 	owner, err := a.own(lock, nil)
 	if err != nil {
 		return err
