@@ -108,6 +108,21 @@ func (i *Inbox) Next(t testing.TB) (next channels.Incoming) {
 	return next
 }
 
+// NextNew is Next without repeats, which the router drops. A channel that catches up from the
+// service's history may offer a message twice.
+func (i *Inbox) NextNew(t testing.TB) channels.Incoming {
+	t.Helper()
+	for {
+		next := i.Next(t)
+		i.mu.Lock()
+		isNew := !slices.ContainsFunc(i.stored[:i.read-1], func(old channels.Incoming) bool { return old.ID == next.ID })
+		i.mu.Unlock()
+		if isNew {
+			return next
+		}
+	}
+}
+
 // Eventually waits for a condition, and fails the test if it never holds.
 func Eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()

@@ -93,7 +93,7 @@ func (s Suite) Run(t *testing.T) {
 func (s *scene) say(text string) channels.Incoming {
 	s.Helper()
 	s.person.Say(text)
-	return s.inbox.Next(s)
+	return s.inbox.NextNew(s)
 }
 
 func (s *scene) send(to channels.Incoming, message channels.Outgoing, last bool) string {
@@ -230,7 +230,7 @@ func (s *scene) buttons() {
 	s.sees("choose")
 	for _, button := range buttons {
 		personWho[Tapper](s).Tap(button.Label)
-		if tap := s.inbox.Next(s); tap.Text != button.Command || tap.Sender != in.Sender || tap.Address != in.Address || tap.ID == in.ID {
+		if tap := s.inbox.NextNew(s); tap.Text != button.Command || tap.Sender != in.Sender || tap.Address != in.Address || tap.ID == in.ID {
 			s.Errorf("%+v arrived as %+v", button, tap)
 		}
 	}

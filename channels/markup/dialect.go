@@ -30,7 +30,7 @@ var dialects = map[Format]dialect{
 		maxSpans: 100, // Telegram drops the rest, links included, without a word
 	},
 	MatrixHTML: {escape: escapeHTML, text: matrixText, tags: matrixTags},
-	Discord:    {escape: escapeDiscord, text: discordText, tags: discordTags},
+	Discord:    {escape: EscapeDiscord, text: discordText, tags: discordTags},
 	Styled:     {escape: escapeHTML, tags: htmlTags},
 }
 

@@ -19,7 +19,8 @@ var discordTags = map[style]tag{
 // something that ends in a mark that it would act on.
 var discordMarks = regexp.MustCompile(`https?://[^\s<]+[^\s<.,:;"')\]]|[\\*_~|\[` + "`" + `]|<\b|<[@#:/]|:\b|(?m:^[ \t]*(?:[-#>]|\d+\.))`)
 
-func escapeDiscord(text string) string {
+// EscapeDiscord makes plain text show as it is. Discord has no way to turn its markup off.
+func EscapeDiscord(text string) string {
 	return discordMarks.ReplaceAllStringFunc(text, func(match string) string {
 		mark := len(match) - 1
 		switch match[0] {
@@ -45,7 +46,7 @@ func discordText(text string, spans []*span) string {
 		}
 		text = "```" + spans[len(spans)-1].argument + "\n" + text + "\n```"
 	case !hasStyle(spans, code):
-		text = escapeDiscord(text)
+		text = EscapeDiscord(text)
 	case strings.Contains(text, "`"):
 		text = "``\u200b" + partTicks(text) + "\u200b``"
 	default:

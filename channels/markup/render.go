@@ -18,6 +18,15 @@ func Render(markdown string, target Target) []Part {
 	return split(layOut(source, target), dialects[target.Format], dialects[Plain], target)
 }
 
+// Shorten cuts plain text to a length, at a word if it can, and marks the cut.
+func Shorten(text string, limit int) string {
+	parts := Render(text, Target{MaxLength: limit - 1})
+	if len(parts) < 2 {
+		return text
+	}
+	return parts[0].Plain + "…"
+}
+
 func (t Target) fits(text string) bool {
 	return t.MaxLength <= 0 || len(text) <= t.MaxLength || Length(text) <= t.MaxLength
 }

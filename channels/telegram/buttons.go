@@ -46,7 +46,7 @@ func (c *channel) dataOf(command string) string {
 	}
 	sum := sha256.Sum256([]byte(command))
 	digest := base64.RawURLEncoding.EncodeToString(sum[:])
-	c.commands.put(digest, command)
+	c.commands.Put(digest, command)
 	return "cf:ref:" + digest
 }
 
@@ -70,7 +70,7 @@ func (c *channel) commandOf(data string) string {
 	case "run":
 		return value
 	case "ref":
-		command, _ := c.commands.get(value)
+		command, _ := c.commands.Get(value)
 		return command
 	}
 	return ""

@@ -1,7 +1,6 @@
 package telegram
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -13,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/calciforge/calciforge/channels/internal/remote"
 	"github.com/calciforge/calciforge/internal/config"
 )
 
@@ -20,7 +20,6 @@ const (
 	callTimeout     = 30 * time.Second
 	transferTimeout = 5 * time.Minute
 	maxAnswer       = 32 << 20
-	idleConnections = 128
 )
 
 var tokenShape = regexp.MustCompile(`^\d+:[\w-]+$`)
@@ -36,14 +35,7 @@ type client struct {
 }
 
 func newClient(base string, credential config.Credential) *client {
-	transport := http.DefaultTransport.(*http.Transport).Clone()
-	transport.MaxIdleConns, transport.MaxIdleConnsPerHost = idleConnections, idleConnections
-	// All calls share one HTTP/2 connection, so a dead one must be noticed.
-	transport.HTTP2 = &http.HTTP2Config{SendPingTimeout: callTimeout}
-	return &client{base: base, credential: credential, http: &http.Client{
-		Transport:     transport,
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}}
+	return &client{base: base, credential: credential, http: remote.NewClient().Client}
 }
 
 // token reads the credential once, and again after Telegram has refused it.
@@ -103,32 +95,22 @@ func (c *client) call(ctx context.Context, method string, p params, result any) 
 }
 
 func (c *client) callWithin(ctx context.Context, timeout time.Duration, method string, p params, result any) error {
-	data, err := json.Marshal(p)
-	if err != nil {
-		return err
-	}
-	return c.post(ctx, timeout, method, body{bytes.NewReader(data), int64(len(data)), "application/json"}, result)
+	return c.post(ctx, timeout, method, remote.JSON(p), result)
 }
 
-type body struct {
-	data        io.Reader
-	length      int64
-	contentType string
-}
-
-func (c *client) post(ctx context.Context, timeout time.Duration, method string, b body, result any) error {
+func (c *client) post(ctx context.Context, timeout time.Duration, method string, b remote.Body, result any) error {
 	token, err := c.token()
 	if err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, c.base+"/bot"+token+"/"+method, b.data)
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, c.base+"/bot"+token+"/"+method, b.Data)
 	if err != nil {
 		return scrub(err, token)
 	}
-	request.ContentLength = b.length
-	request.Header.Set("Content-Type", b.contentType)
+	request.ContentLength = b.Length
+	request.Header.Set("Content-Type", b.Type)
 	response, err := c.http.Do(request)
 	if err != nil {
 		return scrub(err, token)

@@ -1,13 +1,10 @@
 package telegram
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
-	"mime/multipart"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -15,6 +12,8 @@ import (
 
 	"github.com/calciforge/calciforge/artifacts"
 	"github.com/calciforge/calciforge/channels"
+	"github.com/calciforge/calciforge/channels/internal/remote"
+	"github.com/calciforge/calciforge/channels/markup"
 )
 
 const errTooBig artifacts.RefusedError = "Telegram lets bots download only files of up to 20 MB"
@@ -22,53 +21,29 @@ const errTooBig artifacts.RefusedError = "Telegram lets bots download only files
 // sendFile sends a picture as a photo if Telegram takes it as one, and all else as a document.
 func (c *channel) sendFile(ctx context.Context, message channels.Outgoing) (int64, error) {
 	attachment := message.File
-	data, err := os.Open(attachment.Path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return 0, &channels.SendError{Permanent: true, Err: err}
-	} else if err != nil {
-		return 0, err
-	}
-	defer data.Close()
-	info, err := data.Stat()
+	data, size, err := remote.OpenFile(attachment)
 	if err != nil {
 		return 0, err
 	}
-	if info.Size() == 0 { // Telegram takes no empty file
-		notice := strings.TrimSpace(attachment.Caption + "\n" + attachment.Name + " is an empty file.")
-		return c.send(ctx, channels.Outgoing{Address: message.Address, Text: shorten(notice, maxText), Plain: true})
+	defer data.Close()
+	if size == 0 { // Telegram takes no empty file
+		return c.send(ctx, remote.EmptyFileNotice(message))
 	}
 	request := to(message.Address)
-	request["caption"] = shorten(attachment.Caption, maxCaption)
+	request["caption"] = markup.Shorten(attachment.Caption, maxCaption)
 	upload := func(method, field string) (int64, error) {
 		var sent sentMessage
-		b := form(request, field, attachment.Name, io.NewSectionReader(data, 0, info.Size()))
+		b := remote.Form(request, field, attachment.Name, io.NewSectionReader(data, 0, size))
 		err := c.api.post(ctx, transferTimeout, method, b, &sent)
 		return sent.ID, err
 	}
 	// As a photo, a GIF would lose its motion.
-	if attachment.IsImage() && attachment.MIME != "image/gif" && info.Size() <= maxPhoto {
+	if attachment.IsImage() && attachment.MIME != "image/gif" && size <= maxPhoto {
 		if id, err := upload("sendPhoto", "photo"); refusalIn(err).Code != http.StatusBadRequest {
 			return id, err
 		}
 	}
 	return upload("sendDocument", "document")
-}
-
-// form builds a multipart body that streams the file. Writes to a buffer cannot fail.
-func form(fields params, field, name string, data *io.SectionReader) body {
-	var frame bytes.Buffer
-	writer := multipart.NewWriter(&frame)
-	for key, value := range fields {
-		_ = writer.WriteField(key, fmt.Sprint(value))
-	}
-	_, _ = writer.CreateFormFile(field, name)
-	head := frame.Len()
-	_ = writer.Close()
-	return body{
-		data:        io.MultiReader(bytes.NewReader(frame.Bytes()[:head]), data, bytes.NewReader(frame.Bytes()[head:])),
-		length:      int64(frame.Len()) + data.Size(),
-		contentType: writer.FormDataContentType(),
-	}
 }
 
 func (c *channel) Fetch(ctx context.Context, file channels.RemoteFile) (io.ReadCloser, error) {

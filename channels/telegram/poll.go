@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/calciforge/calciforge/channels"
+	"github.com/calciforge/calciforge/channels/markup"
 )
 
 const (
@@ -181,7 +182,7 @@ func menu(commands []channels.Command) []params {
 	entries := []params{}
 	for _, command := range commands {
 		if summary := strings.TrimSpace(command.Summary); menuName.MatchString(command.Name) && summary != "" {
-			entries = append(entries, params{"command": command.Name, "description": shorten(summary, maxSummary)})
+			entries = append(entries, params{"command": command.Name, "description": markup.Shorten(summary, maxSummary)})
 		}
 	}
 	return entries[:min(len(entries), maxEntries)]

@@ -8,6 +8,9 @@ import (
 	"strings"
 
 	"github.com/calciforge/calciforge/channels"
+	"github.com/calciforge/calciforge/channels/internal/entities"
+	"github.com/calciforge/calciforge/channels/internal/recent"
+	"github.com/calciforge/calciforge/channels/internal/remote"
 	"github.com/calciforge/calciforge/channels/markup"
 )
 
@@ -19,16 +22,7 @@ const (
 	maxAlbum     = 10
 )
 
-const (
-	editNotice    = "I don't act on edits. Send it as a new message."
-	kindNotice    = "I can't read this kind of message. Send text, a photo, a file or a voice note."
-	expiredNotice = "That button has expired. Ask again, or type the command."
-)
-
-var (
-	slashCommand = regexp.MustCompile(`^/(\w+)(?:@(\w+))?(?:\s|$)`)
-	bangCommand  = regexp.MustCompile(`^!\pL`)
-)
+var slashCommand = regexp.MustCompile(`^/(\w+)(?:@(\w+))?(?:\s|$)`)
 
 // reader turns updates into messages for the router.
 type reader struct {
@@ -37,8 +31,8 @@ type reader struct {
 	known map[string]bool // command names
 
 	// In a group only one message of an album or a split paste mentions us.
-	albums *recent[album]
-	pastes *recent[int64] // when each sender's last full message was sent
+	albums *recent.Map[album]
+	pastes *recent.Map[int64] // when each sender's last full message was sent
 }
 
 type album struct {
@@ -47,7 +41,7 @@ type album struct {
 }
 
 func newReader(c *channel, me user, commands []channels.Command) *reader {
-	r := &reader{channel: c, me: me, known: map[string]bool{}, albums: newRecent[album](), pastes: newRecent[int64]()}
+	r := &reader{channel: c, me: me, known: map[string]bool{}, albums: recent.New[album](), pastes: recent.New[int64]()}
 	for _, command := range commands {
 		r.known[command.Name] = true
 	}
@@ -78,7 +72,7 @@ func (r *reader) envelope(m *message) channels.Incoming {
 		in.Address.Thread = decimal(m.Thread)
 	}
 	if m.Chat.Forum {
-		r.forums.put(in.Address.Chat, struct{}{})
+		r.forums.Put(in.Address.Chat, struct{}{})
 	}
 	return in
 }
@@ -87,7 +81,7 @@ func (r *reader) readTap(t *tap) []channels.Incoming {
 	in := r.envelope(t.Message)
 	in.ID, in.Sender = fmt.Sprintf("%d:tap:%s", r.me.ID, t.ID), decimal(t.From.ID)
 	if in.Text = r.commandOf(t.Data); in.Text == "" {
-		in.Unhandled = expiredNotice
+		in.Unhandled = remote.ExpiredNotice
 	}
 	return []channels.Incoming{in}
 }
@@ -99,7 +93,7 @@ func (r *reader) readEdit(m *message) []channels.Incoming {
 	if text == "" || m.EditDate == 0 || in.Group && !addressed && !r.repliesToUs(m) {
 		return nil
 	}
-	in.ID, in.Unhandled = in.ID+":edit:"+decimal(m.EditDate), editNotice
+	in.ID, in.Unhandled = in.ID+":edit:"+decimal(m.EditDate), remote.EditNotice
 	return []channels.Incoming{in}
 }
 
@@ -109,14 +103,14 @@ func (r *reader) readMessage(m *message) []channels.Incoming {
 	in.Text, in.Files, in.Album = text, filesOf(m), m.Album
 	in.Full = markup.Length(m.Text) >= fullText
 	if quoted := cmp.Or(m.Quote, m.ReplyTo); quoted != nil {
-		in.Quote = toMarkdown(quoted.words())
+		in.Quote = entities.ToMarkdown(quoted.words())
 	}
 	if r.repliesToUs(m) {
 		in.ReplyTo = decimal(m.ReplyTo.ID)
 	}
 	if text == "" && len(in.Files) == 0 {
 		if !addressed {
-			in.Unhandled = kindNotice
+			in.Unhandled = remote.KindNotice
 		} else if in.Quote == "" { // nothing but our name
 			in.Text = "!help"
 		}
@@ -137,40 +131,40 @@ func (r *reader) repliesToUs(m *message) bool {
 func (r *reader) overhear(m *message, in channels.Incoming, ours bool) []channels.Incoming {
 	source := in.Address.Chat + ":" + in.Address.Thread + ":" + in.Sender
 	if m.Album != "" {
-		a, _ := r.albums.get(source + m.Album)
+		a, _ := r.albums.Get(source + m.Album)
 		all := slices.Concat(a.held, []channels.Incoming{in})
 		if ours || a.ours {
-			r.albums.put(source+m.Album, album{ours: true})
+			r.albums.Put(source+m.Album, album{ours: true})
 			return all
 		}
-		r.albums.put(source+m.Album, album{held: all[:min(len(all), maxAlbum)]})
+		r.albums.Put(source+m.Album, album{held: all[:min(len(all), maxAlbum)]})
 		return nil
 	}
-	since, pasting := r.pastes.get(source)
+	since, pasting := r.pastes.Get(source)
 	if !ours && (!pasting || m.Text == "" || m.Date-since > pasteSeconds) {
 		return nil
 	}
 	if in.Full {
-		r.pastes.put(source, m.Date)
+		r.pastes.Put(source, m.Date)
 	} else if pasting {
-		r.pastes.put(source, 0)
+		r.pastes.Put(source, 0)
 	}
 	return []channels.Incoming{in}
 }
 
 // text returns a message as Markdown without our name, and whether it calls on us.
 func (r *reader) text(m *message) (text string, addressed bool) {
-	raw, entities := m.words()
+	raw, marks := m.words()
 	if m.Forwarded && raw != "" { // somebody else's words are never a command
-		return "Forwarded message:\n" + toMarkdown(raw, entities), false
+		return "Forwarded message:\n" + entities.ToMarkdown(raw, marks), false
 	}
-	words := newStyledText(raw, entities)
-	mentioned := words.dropMention("@" + r.me.Username)
-	text, addressed = r.command(strings.TrimSpace(words.plain()))
+	words := entities.New(raw, marks)
+	mentioned := words.DropMention("@" + r.me.Username)
+	text, addressed = r.command(strings.TrimSpace(words.Plain()))
 	// A command that was copied from one of our messages arrives styled, and must work all the same.
 	const longestPick = 3
-	if !addressed || words.hasBlock() || len(strings.Fields(text)) > longestPick && !words.startsStyled() {
-		text, addressed = r.command(strings.TrimSpace(words.markdown()))
+	if !addressed || words.HasBlock() || len(strings.Fields(text)) > longestPick && !words.StartsStyled() {
+		text, addressed = r.command(strings.TrimSpace(words.Markdown()))
 	}
 	return text, mentioned || addressed
 }
@@ -179,7 +173,7 @@ func (r *reader) text(m *message) (text string, addressed bool) {
 func (r *reader) command(text string) (rewritten string, addressed bool) {
 	match := slashCommand.FindStringSubmatch(text)
 	if match == nil {
-		return text, bangCommand.MatchString(text)
+		return text, remote.IsCommand(text)
 	}
 	name, bot := strings.ToLower(match[1]), match[2]
 	rest := text[len(strings.TrimSpace(match[0])):]

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/calciforge/calciforge/channels"
-	"github.com/calciforge/calciforge/channels/markup"
 )
 
 // generalTopic is a forum's first topic. Messages must leave its id out, and typing must give it.
@@ -60,7 +59,7 @@ func (c *channel) Delete(ctx context.Context, chat channels.Address, id string) 
 func (c *channel) Typing(ctx context.Context, chat channels.Address) error {
 	request := to(chat)
 	request["action"] = "typing"
-	if _, forum := c.forums.get(chat.Chat); forum && chat.Thread == "" {
+	if _, forum := c.forums.Get(chat.Chat); forum && chat.Thread == "" {
 		request["message_thread_id"] = generalTopic
 	}
 	return c.api.call(ctx, "sendChatAction", request, nil)
@@ -98,12 +97,4 @@ func classify(err error, message channels.Outgoing) error {
 		return &channels.SendError{Permanent: true, Err: err}
 	}
 	return err
-}
-
-func shorten(text string, limit int) string {
-	parts := markup.Render(text, markup.Target{MaxLength: limit - 1})
-	if len(parts) < 2 {
-		return text
-	}
-	return parts[0].Plain + "…"
 }

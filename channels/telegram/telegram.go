@@ -3,14 +3,13 @@ package telegram
 
 import (
 	"log/slog"
-	"net/url"
-	"strings"
 	"time"
 
 	"github.com/calciforge/calciforge/channels"
+	"github.com/calciforge/calciforge/channels/internal/recent"
+	"github.com/calciforge/calciforge/channels/internal/remote"
 	"github.com/calciforge/calciforge/channels/markup"
 	"github.com/calciforge/calciforge/internal/config"
-	"github.com/calciforge/calciforge/internal/listen"
 )
 
 // Limits of the Bot API.
@@ -34,8 +33,8 @@ type channel struct {
 	api      *client
 	log      *slog.Logger
 	buttons  bool
-	commands *recent[string]   // those too long for a button, by their digest
-	forums   *recent[struct{}] // by chat
+	commands *recent.Map[string]   // those too long for a button, by their digest
+	forums   *recent.Map[struct{}] // by chat
 }
 
 var (
@@ -51,16 +50,9 @@ func New(cfg config.Channel, log *slog.Logger) channels.Channel {
 	if cfg.Enabled && !s.BotToken.IsSet() {
 		cfg.Errorf("bot_token_file", "is required: name a file that holds the token from @BotFather, or set bot_token")
 	}
-	s.APIURL = strings.TrimRight(strings.TrimSpace(s.APIURL), "/")
-	switch u, err := url.Parse(s.APIURL); {
-	case err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" || u.RawQuery != "":
-		cfg.Errorf("api_url", `must be the address of a Bot API server, such as "http://127.0.0.1:8081"`)
-	case u.Scheme == "http" && !listen.IsLoopback(u.Hostname()):
-		cfg.Warnf("api_url", "sends the bot token unencrypted: use https unless the network is private")
-	}
 	return &channel{
-		api: newClient(s.APIURL, s.BotToken), log: log, buttons: cfg.UIMode != "text",
-		commands: newRecent[string](), forums: newRecent[struct{}](),
+		api: newClient(remote.BaseURL(cfg.Table, "api_url", s.APIURL), s.BotToken), log: log, buttons: cfg.UIMode != "text",
+		commands: recent.New[string](), forums: recent.New[struct{}](),
 	}
 }
 

@@ -1,6 +1,10 @@
 package telegram
 
-import "strconv"
+import (
+	"strconv"
+
+	"github.com/calciforge/calciforge/channels/internal/entities"
+)
 
 // These are the few fields of the Bot API's types that we read. Unknown fields and kinds are
 // skipped, so that nothing Telegram adds can block a batch.
@@ -39,13 +43,13 @@ type message struct {
 	Thread   int64 `json:"message_thread_id"` // also set for a chain of replies
 	InTopic  bool  `json:"is_topic_message"`
 
-	Text            string   `json:"text"`
-	Entities        []entity `json:"entities"`
-	Caption         string   `json:"caption"`
-	CaptionEntities []entity `json:"caption_entities"`
-	ReplyTo         *message `json:"reply_to_message"`
-	Quote           *message `json:"quote"` // the part of it that the person picked
-	Forwarded       present  `json:"forward_origin"`
+	Text            string            `json:"text"`
+	Entities        []entities.Entity `json:"entities"`
+	Caption         string            `json:"caption"`
+	CaptionEntities []entities.Entity `json:"caption_entities"`
+	ReplyTo         *message          `json:"reply_to_message"`
+	Quote           *message          `json:"quote"` // the part of it that the person picked
+	Forwarded       present           `json:"forward_origin"`
 
 	Album     string `json:"media_group_id"`
 	Photo     []file `json:"photo"`
@@ -62,14 +66,6 @@ type message struct {
 	TimerChanged  present `json:"message_auto_delete_timer_changed"`
 	BackgroundSet present `json:"chat_background_set"`
 	WriteAllowed  present `json:"write_access_allowed"`
-}
-
-type entity struct {
-	Type     string `json:"type"`
-	Offset   int    `json:"offset"` // in UTF-16 code units, as is Length
-	Length   int    `json:"length"`
-	URL      string `json:"url"`
-	Language string `json:"language"`
 }
 
 type file struct {
@@ -91,7 +87,7 @@ func (m *message) isEvent() bool {
 	return bool(m.TopicCreated || m.TopicEdited || m.Pinned || m.TimerChanged || m.BackgroundSet || m.WriteAllowed)
 }
 
-func (m *message) words() (string, []entity) {
+func (m *message) words() (string, []entities.Entity) {
 	if m.Text != "" {
 		return m.Text, m.Entities
 	}
