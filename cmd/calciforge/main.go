@@ -58,6 +58,9 @@ func rootCommand() *cobra.Command {
 		sendCommand(),
 		statusCommand(),
 		loginCommand(),
+		installCommand(),
+		uninstallCommand(),
+		serviceCommand(),
 		openclawCommand(),
 	)
 	completeNames(root)

@@ -61,10 +61,11 @@ func Start(t testing.TB, options Options) *Server {
 	config := fmt.Sprintf("ListenAddress %s:%s\nHostKey %q\nAuthorizedKeysFile %q\nPidFile none\nStrictModes no\n"+
 		"PasswordAuthentication no\nKbdInteractiveAuthentication no\nPerSourcePenalties no\nMaxStartups 200\nSetEnv",
 		listen, s.port, s.path("host_key"), s.path("user_key.pub"))
+	words := []string{config}
 	for _, entry := range append(slices.Clone(s.Env), "LANG=C.UTF-8") {
-		config += " " + strconv.Quote(entry)
+		words = append(words, strconv.Quote(entry))
 	}
-	write(t, s.path("sshd_config"), config+"\n", 0o600)
+	write(t, s.path("sshd_config"), strings.Join(words, " ")+"\n", 0o600)
 
 	log, err := os.Create(s.path("log"))
 	must(t, err)
