@@ -145,11 +145,8 @@ func BenchmarkTelegram(b *testing.B) {
 }
 
 func BenchmarkMock(b *testing.B) {
-	for _, load := range []struct{ people, size int }{{1, 100}, {conversations, 100}, {conversations, 10_000}, {1, 500_000}} {
+	for _, load := range []struct{ people, size int }{{1, 100}, {conversations, 100}, {conversations, 10_000}} {
 		b.Run(fmt.Sprintf("people=%d/bytes=%d", load.people, load.size), func(b *testing.B) {
-			if load.size > 100_000 && b.N > 100 {
-				b.Skip("run this one with -benchtime 50x")
-			}
 			mock := daemon.NewMock(b)
 			server := daemon.NewHome(b, crowdConfig(b, mock.Config)).Serve()
 			mock.Await(b)

@@ -37,6 +37,7 @@ type Config struct {
 
 type record struct {
 	ID        string    `json:"id"`
+	InReplyTo string    `json:"in_reply_to,omitempty"`
 	Sender    string    `json:"sender,omitempty"`
 	Recipient string    `json:"recipient,omitempty"`
 	Text      string    `json:"text"`
@@ -171,7 +172,8 @@ func (c *channel) Send(_ context.Context, message channels.Outgoing) (string, er
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	about := message.About
-	c.sent = remember(c.sent, record{ID: about.Source, Recipient: message.Address.Chat, Text: message.Text})
+	id := uuid.Must(uuid.NewV7()).String()
+	c.sent = remember(c.sent, record{ID: id, InReplyTo: about.Source, Recipient: message.Address.Chat, Text: message.Text})
 	if answer, ok := c.waiting[about.Source]; ok {
 		answer.texts = append(answer.texts, message.Text)
 		answer.failed = answer.failed || about.Outcome != "" && about.Outcome != channels.Answered
@@ -180,7 +182,7 @@ func (c *channel) Send(_ context.Context, message channels.Outgoing) (string, er
 			delete(c.waiting, about.Source)
 		}
 	}
-	return "", nil
+	return id, nil
 }
 
 func (c *channel) list(w http.ResponseWriter, _ *http.Request) {

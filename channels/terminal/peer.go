@@ -168,7 +168,7 @@ func (p *peer) write(encoder *json.Encoder) {
 	}
 }
 
-func (p *peer) show(ctx context.Context, reply Reply) error {
+func (p *peer) show(ctx context.Context, reply Reply) (number int64, err error) {
 	shown := make(chan struct{})
 	p.mu.Lock()
 	p.last++
@@ -182,9 +182,9 @@ func (p *peer) show(ctx context.Context, reply Reply) error {
 	}
 	select {
 	case <-shown: // a client confirms and leaves at once
-		return nil
+		return reply.Number, nil
 	default:
-		return channels.ErrAway
+		return 0, channels.ErrAway
 	}
 }
 

@@ -124,7 +124,8 @@ func (s *Server) Send(ctx context.Context, message channels.Outgoing) (string, e
 	case to == nil:
 		return "", channels.ErrAway
 	}
-	return "", to.show(ctx, Reply{Text: message.Text, File: message.File, About: message.About})
+	number, err := to.show(ctx, Reply{Text: message.Text, File: message.File, About: message.About})
+	return strconv.FormatInt(number, 10), err
 }
 
 // processLives looks at the process id with which a conversation's name begins.
