@@ -14,11 +14,6 @@ import (
 
 // repository returns the text of each file with the suffix, by path.
 func repository(t *testing.T, suffix string) map[string]string {
-	t.Parallel()
-	return readAll(t, suffix)
-}
-
-func readAll(t *testing.T, suffix string) map[string]string {
 	files := map[string]string{}
 	err := filepath.WalkDir("..", func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.IsDir() && (entry.Name() == ".git" || entry.Name() == "node_modules" || entry.Name() == "testkit") {
@@ -38,6 +33,7 @@ func readAll(t *testing.T, suffix string) map[string]string {
 }
 
 func TestEveryChatCommandIsDocumented(t *testing.T) {
+	t.Parallel()
 	page := repository(t, ".md")["../docs/chat.md"]
 	for _, command := range commands.Table() {
 		for _, name := range append(command.Also, command.Name) {
@@ -47,13 +43,14 @@ func TestEveryChatCommandIsDocumented(t *testing.T) {
 }
 
 func TestEveryConfigKeyIsDocumented(t *testing.T) {
-	documented := map[string]bool{}
+	t.Parallel()
+	documented := map[string]bool{"mcp_servers": true, "model_provider": true} // keys of Codex's own file
 	for _, page := range repository(t, ".md") {
 		for _, word := range regexp.MustCompile(`\w+`).FindAllString(page, -1) {
 			documented[word], documented[strings.TrimSuffix(word, "_file")] = true, true
 		}
 	}
-	for path, source := range readAll(t, ".go") {
+	for path, source := range repository(t, ".go") {
 		for _, tag := range regexp.MustCompile(`toml:"(\w+)"`).FindAllStringSubmatch(source, -1) {
 			if !documented[tag[1]] {
 				t.Errorf("no page names the key %s of %s", tag[1], path)
@@ -63,6 +60,7 @@ func TestEveryConfigKeyIsDocumented(t *testing.T) {
 }
 
 func TestEveryTOMLBlockInTheDocsLoads(t *testing.T) {
+	t.Parallel()
 	home := daemon.NewHome(t, "")
 	for path, page := range repository(t, ".md") {
 		for _, block := range regexp.MustCompile("(?s)```toml\n(.*?)```").FindAllStringSubmatch(page, -1) {
@@ -77,6 +75,7 @@ func TestEveryTOMLBlockInTheDocsLoads(t *testing.T) {
 }
 
 func TestEveryLinkBetweenPagesLeadsSomewhere(t *testing.T) {
+	t.Parallel()
 	pages := repository(t, ".md")
 	for path, page := range pages {
 		for _, link := range regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]+))?\)`).FindAllStringSubmatch(page, -1) {

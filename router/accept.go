@@ -2,7 +2,6 @@ package router
 
 import (
 	"fmt"
-	"strings"
 	"time"
 	"unicode/utf16"
 
@@ -144,7 +143,7 @@ func (r *Router) Submit(tx *sessions.Tx, turns ...sessions.Turn) {
 // Stop ends a queued turn at once, and has a running one halted.
 func (r *Router) Stop(tx *sessions.Tx, turn sessions.Turn) {
 	if _, heard := r.cast().inboxes[turn.Channel]; turn.State == sessions.Queued || !heard {
-		r.end(tx, turn, ending{outcome: channels.Stopped, sentence: "Dropped before it ran: " + strings.TrimSpace(commands.Excerpt(turn.Prompt, 60))})
+		r.end(tx, turn, ending{outcome: channels.Stopped, sentence: "Dropped before it ran."})
 	}
 	tx.AfterCommit(func() { r.lanes.cancel(turn.ID, adapters.ErrStopped) })
 }

@@ -40,7 +40,7 @@ func failed(class adapters.Class, sentence string) ending {
 }
 
 func interrupted() ending {
-	return ending{outcome: channels.Interrupted, sentence: "This was interrupted by a restart, and may be partly done:"}
+	return ending{outcome: channels.Interrupted, sentence: "This was interrupted by a restart, and may be partly done."}
 }
 
 // answered is the ending for a result, which must hold something.
@@ -68,7 +68,7 @@ func (r *run) explain(ctx context.Context, err error, made ending) (e ending) {
 	failure, isFailure := errors.AsType[*adapters.Failure](err)
 	switch cause := context.Cause(ctx); {
 	case errors.Is(cause, adapters.ErrStopped), errors.Is(cause, adapters.ErrSettled):
-		e = ending{outcome: channels.Stopped, sentence: "Stopped:"}
+		e = ending{outcome: channels.Stopped, sentence: "Stopped."}
 	case errors.Is(cause, adapters.ErrShutdown):
 		e = interrupted()
 		e.shutdown = true
@@ -144,15 +144,12 @@ func (r *Router) tell(tx *sessions.Tx, turn sessions.Turn, e ending) (messages [
 		return messages
 	}
 	text := markup.Escape(session.Label() + ": " + cmp.Or(e.sentence, "It failed."))
-	if strings.HasSuffix(e.sentence, ":") {
-		text += " " + commands.Quoted(turn.Prompt)
-	}
 	notice := r.turnMessage(turn, session, text)
 	notice.About.Outcome, notice.About.Class = e.outcome, string(e.class)
-	if e.outcome == channels.Stopped {
-		notice.Text += whatWaits(tx, turn)
-	} else if e.class != notAllowed && e.Text == "" {
-		notice.Text += "\nSend `!retry` to run it again."
+	if e.outcome == channels.Stopped || e.class == notAllowed {
+		notice.Text += "\nThe message was " + commands.Quoted(turn.Prompt) + "." + whatWaits(tx, turn)
+	} else if e.Text == "" {
+		notice.Text += "\nSend `!retry` to run " + commands.Quoted(turn.Prompt) + " again."
 		notice.Buttons = []channels.Button{{Label: "Retry", Command: fmt.Sprintf("!retry %d", turn.ID)}}
 	}
 	return append(messages, notice)

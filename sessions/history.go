@@ -24,7 +24,7 @@ func (tx *Tx) History(session int64, limit int) []Exchange {
 func (tx *Tx) OthersSince(owner Owner, agent string, since Time, limit int) []Exchange {
 	exchanges := list(tx, (*Exchange).fields, `SELECT agent, '', prompt, reply FROM turns
 		WHERE identity = ? AND scope = ? AND ended_at > 0 AND ended_at > ? AND agent <> ? AND state = 'answered' AND NOT aside
-		ORDER BY ended_at DESC LIMIT ?`, owner.Identity, owner.Scope, int64(since), agent, limit)
+		ORDER BY ended_at DESC, id DESC LIMIT ?`, owner.Identity, owner.Scope, int64(since), agent, limit)
 	slices.Reverse(exchanges)
 	return exchanges
 }
