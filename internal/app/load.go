@@ -97,7 +97,10 @@ func Load(setup Setup, notes, logs io.Writer) (*App, error) {
 	app := &App{Setup: setup, Config: cfg, Log: log, host: &adapters.Host{Log: log, Config: cfg, Dirs: setup.Dirs}}
 	app.build()
 	app.host.Models = newLiveGateway(app.Gateway)
-	return app, app.check(notes)
+	if err := app.check(notes); err != nil {
+		return nil, err
+	}
+	return app, nil
 }
 
 // build makes all that the config names, and so has every key decoded.
