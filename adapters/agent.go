@@ -35,7 +35,7 @@ type Traits struct {
 	// Unrestricted means that Turn.Tools is not enforced, because the agent offers no way or
 	// the operator's args decide. A non-operator reaches it only if their route names it.
 	Unrestricted bool
-	// Local means that the agent is a process here, which needs Turn.Workspace and OutDir.
+	// Local means that the agent is a process, here or on its host, which needs Turn.Workspace and OutDir.
 	Local bool
 	// SharedOutDir means that one process, with one environment, serves many sessions.
 	// All sessions of an identity and scope then have the same Turn.OutDir.
@@ -144,6 +144,12 @@ type Starter interface {
 // the turn running there, and after the restart Reattach takes the place of Run.
 type Reattacher interface {
 	Reattach(ctx context.Context, turn Turn, handle string, events Events) (Result, error)
+}
+
+// DirFinder is an Agent on another machine, whose directories cannot be looked up here.
+type DirFinder interface {
+	// FindDir returns the whole path of dir, which may begin with ~, or a *Failure.
+	FindDir(ctx context.Context, dir string) (string, error)
 }
 
 // SessionLister is an Agent that has named sessions of its own, made outside this program.

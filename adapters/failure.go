@@ -13,7 +13,8 @@ const (
 	Unavailable  Class = "unavailable" // its service cannot be reached, or answers 5xx
 	TimedOut     Class = "timed_out"
 	Crashed      Class = "crashed"
-	Refused      Class = "refused" // it would not take this message, or reported another error
+	Disconnected Class = "disconnected" // its machine was lost during the turn, which is then interrupted
+	Refused      Class = "refused"      // it would not take this message, or reported another error
 )
 
 // Failure is a turn that gave no answer.

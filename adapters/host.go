@@ -22,7 +22,9 @@ type Host struct {
 	Processes *process.Pool // shared by all local agents, and kept across a reload
 	Artifacts *artifacts.Store
 	Answers   Answers
-	Models    Models
+	// Worker means that the agents run here for a daemon on another machine, which has the config.
+	Worker bool
+	Models Models
 	// Daemon is false in a terminal that owns the state for a while, and should start nothing unasked.
 	Daemon bool
 }

@@ -74,6 +74,8 @@ func (r *run) explain(ctx context.Context, err error, made ending) (e ending) {
 		e.shutdown = true
 	case errors.Is(cause, adapters.ErrTimedOut):
 		e = failed(adapters.TimedOut, "It timed out after "+commands.Span(r.agent.Timeout())+". The agent's timeout_ms allows more.")
+	case isFailure && failure.Class == adapters.Disconnected:
+		e = ending{outcome: channels.Interrupted, sentence: failure.Sentence}
 	case isFailure:
 		e = failed(failure.Class, failure.Sentence)
 	default:

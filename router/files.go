@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"sync"
 
 	"github.com/calciforge/calciforge/adapters"
 	"github.com/calciforge/calciforge/artifacts"
@@ -81,39 +80,9 @@ func (r *run) transcribe(ctx context.Context, file artifacts.File) (string, erro
 	return words, err
 }
 
-// outDirs counts the turns that use each artifact directory. Where sessions share one, the last
-// turn to leave collects it, so that no file is taken while it is being written.
-type outDirs struct{ dirs sync.Map }
-
-type outDir struct {
-	sync.Mutex
-	turns int
-}
-
-// enter returns the function to leave by, which calls collect if no other turn is left.
-func (o *outDirs) enter(turn adapters.Turn, shared bool) (leave func(collect func())) {
-	if turn.OutDir == "" {
-		return func(func()) {}
-	} else if !shared {
-		return func(collect func()) { collect() }
-	}
-	value, _ := o.dirs.LoadOrStore(turn.OutDir, &outDir{})
-	dir := value.(*outDir)
-	dir.Lock()
-	defer dir.Unlock()
-	dir.turns++
-	return func(collect func()) {
-		dir.Lock()
-		defer dir.Unlock()
-		if dir.turns--; dir.turns == 0 {
-			collect()
-		}
-	}
-}
-
 // collect adds the files that the agent left to its result.
 func (r *run) collect(turn adapters.Turn, result adapters.Result) ending {
-	files, err := r.host.Artifacts.Collect(context.Background(), turn.Workspace, relativeOutDir(turn))
+	files, err := r.host.Artifacts.Collect(context.Background(), turn.Workspace, turn.RelativeOutDir())
 	result.Files = append(result.Files, files...)
 	if err == nil {
 		return answered(result)

@@ -36,7 +36,7 @@ type Router struct {
 	current atomic.Pointer[cast]
 	courier *delivery.Courier
 	lanes   *lanes
-	outDirs outDirs
+	outDirs adapters.OutDirs
 	started time.Time
 
 	working     context.Context // ends, with adapters.ErrShutdown, when turns must stop

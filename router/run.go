@@ -96,7 +96,7 @@ func (r *run) execute(ctx context.Context, events *events) ending {
 	if err != nil {
 		return r.explain(ctx, err, ending{})
 	}
-	leave := r.outDirs.enter(turn, r.agent.Traits.SharedOutDir)
+	leave := r.outDirs.Enter(turn, r.agent.Traits.SharedOutDir)
 	result, err := r.call(ctx, turn, events)
 	if errors.Is(err, adapters.ErrSessionLost) {
 		r.log.Info("an agent could not resume a session", "agent", r.agent.ID, "session", r.session.ID, "error", err)
@@ -139,7 +139,7 @@ func (r *run) prepare(ctx context.Context, events *events) (adapters.Turn, error
 	}
 	var err error
 	if r.agent.Traits.Local || len(r.turn.Remote) > 0 {
-		err = makeDirs(turn)
+		err = makeDirs(r.agent, turn)
 	}
 	if err == nil && len(r.turn.Remote) > 0 {
 		err = r.fetchFiles(ctx, turn.Workspace, events)
@@ -166,7 +166,7 @@ func (r *run) fallBack(tx *sessions.Tx, outcome ending) bool {
 	}
 	turn.Tried = append(turn.Tried, turn.Agent)
 	for _, agent := range r.person.Fallbacks {
-		if slices.Contains(turn.Tried, agent.ID) {
+		if slices.Contains(turn.Tried, agent.ID) || r.session.Dir != "" && agent.Host != r.agent.Host {
 			continue
 		}
 		session, _ := tx.EnsureSession(sessions.Session{Owner: turn.Owner, Agent: agent.ID, Name: r.session.Name, Dir: r.session.Dir})

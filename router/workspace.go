@@ -7,7 +7,6 @@ import (
 	"encoding/hex"
 	"errors"
 	"net/url"
-	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -54,40 +53,12 @@ func pathElement(id string) string {
 	return url.PathEscape(id)
 }
 
-func makeDirs(turn adapters.Turn) error {
-	if err := os.MkdirAll(turn.Workspace, 0o700); err != nil {
-		return err
+// makeDirs leaves the working directory of an agent on another machine to that machine.
+func makeDirs(agent *roster.Agent, turn adapters.Turn) error {
+	if agent.Host != "" {
+		turn.Dir = turn.Workspace
 	}
-	if turn.Dir != turn.Workspace {
-		if info, err := os.Stat(turn.Dir); err != nil || !info.IsDir() {
-			return &adapters.Failure{Class: adapters.Refused, Sentence: "The session's working directory is missing. Restore it, or send !new.", Cause: err}
-		}
-	}
-	if turn.OutDir == "" {
-		return nil
-	}
-	// The agent can plant links in its workspace, and its sandbox is opened to OutDir.
-	root, err := os.OpenRoot(turn.Workspace)
-	if err != nil {
-		return err
-	}
-	defer root.Close()
-	for _, dir := range []string{filepath.Dir(relativeOutDir(turn)), relativeOutDir(turn)} {
-		info, err := root.Lstat(dir)
-		if err == nil && info.IsDir() {
-			continue
-		} else if err == nil && info.Mode()&os.ModeSymlink != 0 {
-			_ = root.Remove(dir) // MkdirAll reports it if this fails
-		}
-		if err := root.MkdirAll(dir, 0o700); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func relativeOutDir(turn adapters.Turn) string {
-	return strings.TrimPrefix(turn.OutDir, turn.Workspace+string(filepath.Separator))
+	return turn.MakeDirs()
 }
 
 // OwnSessions asks an agent for the sessions that were made outside this program.
@@ -99,7 +70,7 @@ func (r *Router) OwnSessions(ctx context.Context, person *roster.Person, owner s
 	ctx, cancel := context.WithTimeout(ctx, agent.Timeout())
 	defer cancel()
 	turn := r.agentTurn(person, agent, sessions.Session{Owner: owner})
-	if err := makeDirs(turn); err != nil {
+	if err := makeDirs(agent, turn); err != nil {
 		return nil, err
 	}
 	names, err := lister.ListSessions(ctx, turn)

@@ -47,7 +47,7 @@ func newAgent(runtime *local.Runtime, cfg config.Agent, timeout time.Duration) *
 	cfg.Decode(&a.settings)
 	// We cannot know what a program needs to write, so it is confined only on request.
 	a.confined = cfg.Tools != "" && cfg.Tools != config.ToolsFull
-	if a.confined && !runtime.CanConfine {
+	if a.confined && !runtime.CanConfine && cfg.Host == "" { // a host is asked when it is used
 		cfg.Errorf("tools", "cannot be enforced on a plain command without Linux's Landlock: remove it, and name this agent only in trusted routes")
 	}
 	return a

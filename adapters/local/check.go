@@ -134,7 +134,7 @@ func (p *Program) CheckLogin(ctx context.Context, report *checkup.Report, comman
 	case other != "":
 		report.OK("uses " + other)
 	case loggedOut && p.Vendor.LoginArgs != nil:
-		report.Error("is not logged in", "calciforge login "+p.AgentID)
+		report.Error("is not logged in", p.loginCommand())
 	case loggedOut:
 		report.Error("is not logged in", "log in with "+command)
 	default:

@@ -64,7 +64,7 @@ func (p *Program) FailureOf(class adapters.Class, text string) *adapters.Failure
 	case adapters.NotLoggedIn:
 		failure.Sentence = "It is not logged in, or its key was refused."
 		if p.Vendor.LoginArgs != nil {
-			failure.Sentence += " On its machine, run: calciforge login " + p.AgentID
+			failure.Sentence += " On its machine, run: " + p.loginCommand()
 		}
 	case adapters.Unavailable:
 		failure.Sentence = "Its model service cannot be reached, or is failing. Try again later."

@@ -128,3 +128,11 @@ func (p *Program) Login() (process.Spec, error) {
 	}
 	return p.Spec(adapters.Turn{}, p.Vendor.LoginArgs)
 }
+
+// loginCommand is what a person types on the program's machine to log it in.
+func (p *Program) loginCommand() string {
+	if p.Host.Worker {
+		return p.Vendor.Command + " " + strings.Join(p.Vendor.LoginArgs, " ")
+	}
+	return "calciforge login " + p.AgentID
+}

@@ -5,6 +5,7 @@ package config
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"net/url"
 	"path/filepath"
 	"slices"
@@ -70,6 +71,7 @@ type Agent struct {
 	TimeoutMS          int64    `toml:"timeout_ms"` // 0 leaves it to the kind
 	Tools              Tools    `toml:"tools"`      // "" leaves it to the identity
 	Dir                Path     `toml:"cwd"`        // "" is the identity's workspace
+	Host               string   `toml:"host"`       // an ssh destination, on which Dir then lies; "" is this machine
 	Registry           Registry `toml:"registry"`
 }
 
@@ -83,6 +85,9 @@ func (a Agent) Endpoint() string {
 	endpoint.User, endpoint.RawQuery = nil, ""
 	return endpoint.String()
 }
+
+// Values returns a copy of the agent's table as it was written.
+func (a Agent) Values() map[string]any { return maps.Clone(a.values) }
 
 // Registry describes an agent in menus.
 type Registry struct {

@@ -84,6 +84,10 @@ func (c *Config) validateAgents() {
 		agent := &c.Agents[i]
 		agent.Require("id", "kind")
 		agent.Kind = strings.ToLower(strings.TrimSpace(agent.Kind))
+		if agent.Host = strings.TrimSpace(agent.Host); agent.Host != "" {
+			written, _ := agent.values["cwd"].(string)
+			agent.Dir = Path(written) // ~ is the home directory there
+		}
 		agent.Registry.Inert("specialties", "access", "primary_channels")
 		if agent.Has("timeout_ms") && (agent.TimeoutMS <= 0 || agent.TimeoutMS > maxTimeoutMS) {
 			agent.Errorf("timeout_ms", "must be from 1 to %d (30 days); remove it to use the default", maxTimeoutMS)

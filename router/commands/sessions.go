@@ -3,6 +3,7 @@ package commands
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -109,7 +110,26 @@ func changeDir(r *Request, dir string) Reply {
 	if agent == nil {
 		return refusal
 	}
-	session, refusal := r.sessionIn(agent, strings.Trim(dir, "`\"'“”"), r.Message.Target.Session)
+	dir = strings.Trim(dir, "`\"'“”")
+	finder, elsewhere := agent.Adapter.(adapters.DirFinder)
+	if !elsewhere || !r.Person.IsOperator() {
+		return r.enterDir(agent, dir)
+	}
+	return Reply{Later: func(ctx context.Context) func(*Request) Reply {
+		found, err := finder.FindDir(ctx, dir)
+		return func(r *Request) Reply {
+			if failure, ok := errors.AsType[*adapters.Failure](err); ok {
+				return refuse("%s: %s", markup.Escape(agent.ID), markup.Escape(failure.Sentence))
+			} else if err != nil {
+				return refuse("The directory could not be checked. Try again.")
+			}
+			return r.enterDir(agent, found)
+		}
+	}}
+}
+
+func (r *Request) enterDir(agent *roster.Agent, dir string) Reply {
+	session, refusal := r.sessionIn(agent, dir, r.Message.Target.Session)
 	if refusal.Failed {
 		return refusal
 	}
@@ -130,7 +150,7 @@ func (r *Request) sessionIn(agent *roster.Agent, dir, name string) (none session
 	case name != "" && (!sessionName.MatchString(name) || strings.EqualFold(name, defaultSession)):
 		return none, badSessionName(name)
 	}
-	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
+	if info, err := os.Stat(dir); agent.Host == "" && (err != nil || !info.IsDir()) {
 		return none, refuse("%s is not a directory that Calciforge can open.", markup.Code(Excerpt(dir, 200)))
 	}
 	base := artifacts.SafeName(Excerpt(filepath.Base(dir), 100), "application/octet-stream", 1)
