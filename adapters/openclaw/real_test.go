@@ -38,7 +38,8 @@ type claw struct {
 }
 
 func TestRealOpenClaw(t *testing.T) {
-	gateway := realopenclaw.Start(t, func(config realopenclaw.Object) {
+	var model stallingModel
+	gateway := realopenclaw.Start(t, model.interpose(t), func(config realopenclaw.Object) {
 		config["gateway"].(realopenclaw.Object)["trustedProxies"] = []string{proxyAddress}
 		config["agents"].(realopenclaw.Object)["defaults"].(realopenclaw.Object)["mediaMaxMb"] = 25
 	})
@@ -74,7 +75,7 @@ func TestRealOpenClaw(t *testing.T) {
 		}
 	})
 	t.Run("websocket pairs from afar", func(t *testing.T) { pairsFromAfar(t, gateway) })
-	t.Run("turns end when OpenClaw crashes", func(t *testing.T) { survivesCrash(open(t, bridge), open(t, overSocket)) })
+	t.Run("turns end when OpenClaw crashes", func(t *testing.T) { survivesCrash(&model, open(t, bridge), open(t, overSocket)) })
 }
 
 // Fail is the test's, which the bench's would make ambiguous.
@@ -300,23 +301,4 @@ func pairsFromAfar(t *testing.T, gateway *realopenclaw.Gateway) {
 
 	wrong := newRig(t, strings.Replace(agentTOML(gateway.URL, overSocket), token, "not-the-token", 1))
 	adaptertest.Contains(t, wrong.Fail(wrong.Turn("owner", "", "hello")).Sentence, "refused the token")
-}
-
-func survivesCrash(bridge, socket claw) {
-	_, _, viaBridge := bridge.begin("SLOW{5}")
-	_, _, viaSocket := socket.begin("SLOW{5}")
-	bridge.gateway.Kill()
-	bridge.gateway.Revive()
-	_, err := viaBridge()
-	if failure, ok := errors.AsType[*adapters.Failure](err); !ok || !strings.Contains(failure.Sentence, "restarted") {
-		bridge.Errorf("the bridge gave %v", err)
-	}
-	if result, err := viaSocket(); err != nil || result.Text == "" { // OpenClaw resumes it
-		socket.Errorf("the WebSocket gave %q and %v", result.Text, err)
-	}
-	for _, c := range []claw{bridge, socket} {
-		if reply := c.say("SAY{back again}"); reply != "back again" {
-			c.Errorf("got %q", reply)
-		}
-	}
 }
