@@ -13,13 +13,7 @@ type answers struct{ *Router }
 var _ adapters.Answers = answers{}
 
 func (a answers) Unanswered(_ context.Context, agent, handle string) (ids []string, err error) {
-	err = a.store.Do(func(tx *sessions.Tx) {
-		for _, turn := range tx.Unanswered(agent) {
-			if turn.Handle == handle {
-				ids = append(ids, turn.UUID)
-			}
-		}
-	})
+	err = a.store.Do(func(tx *sessions.Tx) { ids = tx.Unanswered(agent, handle) })
 	return ids, err
 }
 
@@ -30,19 +24,17 @@ func (a answers) Settle(_ context.Context, agent, turnID string, result adapters
 		outcome = failed(failure.Class, failure.Sentence)
 	}
 	err = a.store.Do(func(tx *sessions.Tx) {
-		for _, turn := range tx.Unanswered(agent) {
-			if turn.UUID != turnID {
-				continue
-			}
-			settled, outcome.late = true, turn.State != sessions.Running
-			if outcome.late && failure != nil { // the person already knows that it gave no answer
-				tx.ForgetHandle(turn.ID)
-				return
-			}
-			tx.ReopenTurn(turn.ID)
-			a.end(tx, turn, outcome)
-			tx.AfterCommit(func() { a.lanes.cancel(turn.ID, adapters.ErrSettled) })
+		var turn sessions.Turn
+		if turn, settled = tx.UnansweredTurn(agent, turnID); !settled {
+			return
 		}
+		if outcome.late = turn.State != sessions.Running; outcome.late && failure != nil {
+			tx.ForgetHandle(turn.ID) // the person already knows that it gave no answer
+			return
+		}
+		tx.ReopenTurn(turn.ID)
+		a.end(tx, turn, outcome)
+		tx.AfterCommit(func() { a.lanes.cancel(turn.ID, adapters.ErrSettled) })
 	})
 	return settled && err == nil, err
 }

@@ -140,10 +140,17 @@ func (tx *Tx) AllOpenTurns() []Turn {
 	return list(tx, (*Turn).fields, `SELECT `+turnColumns+` FROM turns WHERE ended_at = 0 ORDER BY identity, id`)
 }
 
-// Unanswered lists the agent's detached turns that have no answer yet, ended or not.
-// Those of one handle come oldest first.
-func (tx *Tx) Unanswered(agent string) []Turn {
-	return list(tx, (*Turn).fields, `SELECT `+turnColumns+` FROM turns WHERE agent = ? AND handle <> '' ORDER BY handle, id`, agent)
+// Unanswered lists the UUIDs of the agent's turns that were detached with handle and have no
+// answer yet, ended or not, oldest first.
+func (tx *Tx) Unanswered(agent, handle string) []string {
+	return list(tx, func(uuid *string) []any { return []any{uuid} },
+		`SELECT uuid FROM turns WHERE agent = ? AND handle = ? AND handle <> '' ORDER BY id`, agent, handle)
+}
+
+// UnansweredTurn finds one of the agent's detached turns that has no answer yet.
+func (tx *Tx) UnansweredTurn(agent, uuid string) (t Turn, found bool) {
+	found = tx.get(t.fields(), `SELECT `+turnColumns+` FROM turns WHERE agent = ? AND handle <> '' AND uuid = ?`, agent, uuid)
+	return t, found
 }
 
 // Retryable lists the owner's turns that ended with no answer after since, and have not
