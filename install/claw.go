@@ -1,6 +1,7 @@
 package install
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -26,6 +27,8 @@ type claw struct {
 	plugin   []wanted
 	receipt  receipt
 	service  *service.Service
+
+	hasOwnBackup bool // OpenClaw has made an openclaw.json.bak
 }
 
 // wanted is a file as it was found, and what it must hold.
@@ -53,7 +56,12 @@ func (c *claw) survey(ctx context.Context) (err error) {
 		return err
 	}
 	c.stateDir = cmp.Or(c.host.Env["OPENCLAW_STATE_DIR"], filepath.Join(c.host.Home, ".openclaw"))
-	if c.config, err = c.host.Read(ctx, cmp.Or(c.host.Env["OPENCLAW_CONFIG_PATH"], c.stateDir+"/openclaw.json")); err != nil {
+	path := cmp.Or(c.host.Env["OPENCLAW_CONFIG_PATH"], c.stateDir+"/openclaw.json")
+	if c.config, err = c.host.Read(ctx, path); err != nil {
+		return err
+	}
+	backup, err := c.host.Stat(ctx, path+".bak")
+	if c.hasOwnBackup = backup.Exists(); err != nil {
 		return err
 	}
 	if c.doc, err = clawjson.Parse([]byte(c.config.Text)); err != nil {
@@ -122,6 +130,10 @@ func (c *claw) planInstall(options Options) error {
 }
 
 func (c *claw) writeConfig(doc *clawjson.Document, text []byte, mode fs.FileMode) []host.Step {
+	// OpenClaw takes a config that has halved for damaged, and puts its own older copy in its place.
+	if short := len(c.config.Text)/2 + 1 - len(text); c.hasOwnBackup && short > 0 {
+		text = append(slices.Clone(text), bytes.Repeat([]byte(" "), short)...)
+	}
 	steps := host.Write(c.config, text, mode)
 	for i := range steps {
 		if steps[i].Diff = keyDiff(c.doc, doc); doc.LosesComments() {

@@ -2,6 +2,7 @@ package install_test
 
 import (
 	"context"
+	"encoding/json"
 	"encoding/xml"
 	"os"
 	"path/filepath"
@@ -131,6 +132,18 @@ func TestTwoAgentsShareOneBridge(t *testing.T) {
 	expect(t, install.Install, hub.options(claw.spec("second")), "ok second\n")
 	expect(t, install.Uninstall, hub.options(claw.spec("first")), "ok first\n")
 	contains(t, hub.snapshot(), "second.token", "calciforge.service.pid")
+}
+
+func TestAConfigNeverShrinksSoFarThatOpenClawWouldReplaceIt(t *testing.T) {
+	t.Parallel()
+	hub, claw := newHub(t), newClaw(t)
+	commented := strings.Repeat("// A note.\n", 300) + clawConfig
+	claw.write(clawConfigPath, commented)
+	claw.write(clawConfigPath+".bak", "{}")
+	expect(t, install.Install, hub.options(claw.spec("claw")), "ok claw\n")
+	if text := claw.text(clawConfigPath); len(text) < len(commented)/2 || !json.Valid([]byte(text)) {
+		t.Errorf("%d bytes became %q", len(commented), text)
+	}
 }
 
 func TestTheOperatorsOwnAgentAndLinksAreKept(t *testing.T) {
