@@ -59,6 +59,19 @@ func (r *run) fetch(ctx context.Context, dir *artifacts.Run, remote channels.Rem
 	return dir.Add(remote.Name, remote.MIME, "", content)
 }
 
+// checkFiles guards a turn that runs again: an agent may since have removed one of its files, or
+// put a link in its place that we would follow for it.
+func checkFiles(workspace string, files []artifacts.File) error {
+	for _, file := range files {
+		content, err := os.OpenInRoot(workspace, strings.TrimPrefix(file.Path, workspace+string(filepath.Separator)))
+		if err != nil {
+			return fetchFailure(file.Name, artifacts.RefusedError("it is no longer in the workspace"))
+		}
+		content.Close()
+	}
+	return nil
+}
+
 func fetchFailure(name string, err error) error {
 	reason := "the download failed"
 	if refused, ok := errors.AsType[artifacts.RefusedError](err); ok {

@@ -16,13 +16,14 @@ import (
 // run is one turn on its way through an agent.
 type run struct {
 	*Router
-	turn    sessions.Turn
-	session sessions.Session
-	person  *roster.Person
-	agent   *roster.Agent
-	tenure  *tenure
-	context string
-	heading string
+	turn      sessions.Turn
+	session   sessions.Session
+	person    *roster.Person
+	agent     *roster.Agent
+	tenure    *tenure
+	context   string
+	heading   string
+	waitedFor sessions.Time // the hold that has been sat out, whatever the clock has done since
 }
 
 // runTurn is what a lane does with a turn.
@@ -58,8 +59,9 @@ func (r *run) begin(tx *sessions.Tx, id int64) (begun bool, held time.Duration) 
 	if r.turn.State != sessions.Queued && !reattaching || r.working.Err() != nil {
 		return false, 0
 	}
-	if held := r.turn.HeldUntil.Sub(tx.Now()); held > 0 && held <= partsWindow {
-		return false, held
+	if r.turn.HeldUntil > tx.Now() && r.turn.HeldUntil != r.waitedFor {
+		r.waitedFor = r.turn.HeldUntil
+		return false, min(r.turn.HeldUntil.Sub(tx.Now()), partsWindow)
 	}
 	r.session = tx.Session(r.turn.Session)
 	if refusal := r.authorise(); refusal != "" {
@@ -140,6 +142,9 @@ func (r *run) prepare(ctx context.Context, events *events) (adapters.Turn, error
 	var err error
 	if r.agent.Traits.Local || len(r.turn.Remote) > 0 {
 		err = makeDirs(r.agent, turn)
+	}
+	if err == nil {
+		err = checkFiles(turn.Workspace, r.turn.Files)
 	}
 	if err == nil && len(r.turn.Remote) > 0 {
 		err = r.fetchFiles(ctx, turn.Workspace, events)

@@ -18,7 +18,9 @@ const (
 	typingInterval = 4 * time.Second
 	// Services ration a group's messages more tightly: Telegram allows 20 a minute.
 	groupEditInterval = 4 * time.Second
-	previewTimeout    = 10 * time.Second
+	// An edit rings no bell, so an answer that took longer than this comes as a new message.
+	attentionSpan  = time.Minute
+	previewTimeout = 10 * time.Second
 	// maxPreview is how much of a long reply is kept for its preview, which shows the end.
 	maxPreview = 32 << 10
 )
@@ -30,6 +32,7 @@ type Preview struct {
 	line    Line
 	turn    sessions.Turn
 	heading string
+	started time.Time
 
 	begin    *time.Timer
 	stopOnce sync.Once
@@ -48,7 +51,7 @@ type Preview struct {
 func (c *Courier) Preview(turn sessions.Turn, heading string) *Preview {
 	line, _ := c.line(turn.Channel)
 	p := &Preview{
-		courier: c, line: line, turn: turn, heading: heading,
+		courier: c, line: line, turn: turn, heading: heading, started: time.Now(),
 		stopped: make(chan struct{}), done: make(chan struct{}),
 	}
 	c.mu.Lock()
@@ -214,7 +217,7 @@ func (c *Courier) takeOver(next parcel) (replace, stale string) {
 	case keep:
 		p.refresh()
 		return "", ""
-	case latest:
+	case latest && time.Since(p.started) < attentionSpan:
 		return p.id, ""
 	default:
 		return "", p.id

@@ -21,6 +21,8 @@ type ClientOptions struct {
 	Identity string // "" is the first operator
 	// Adopts is for a person at a keyboard: they see progress, and what other clients left behind.
 	Adopts bool
+	// NeedsDaemon refuses an owner that is only another terminal.
+	NeedsDaemon bool
 	// Vacant is called whenever nothing answers on the socket. It may take the state over.
 	Vacant func() error
 }
@@ -40,6 +42,9 @@ type Client struct {
 	unstored []Message
 }
 
+// ErrNoDaemon answers a client that needs a daemon.
+var ErrNoDaemon = errors.New("no daemon is running: start one with `calciforge serve` or `calciforge service install`")
+
 // refusal is the server's reason for turning a client away.
 type refusal string
 
@@ -54,6 +59,7 @@ func Connect(ctx context.Context, options ClientOptions) (*Client, error) {
 func (c *Client) connect(ctx context.Context) error {
 	const patience = time.Minute
 	greeting := hello{Config: c.options.Config, Identity: c.options.Identity, Conversation: c.conversation, Adopts: c.options.Adopts}
+	greeting.NeedsDaemon = c.options.NeedsDaemon
 	for began, pause := time.Now(), time.Millisecond; ; pause = min(2*pause, 50*time.Millisecond) {
 		var answer welcome
 		conn, decoder, err := dial(ctx, c.options.StateDir, greeting, &answer)

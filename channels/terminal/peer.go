@@ -93,6 +93,8 @@ func (s *Server) greet(greeting hello, inbox channels.Inbox) welcome {
 		return welcome{}
 	case greeting.Version != protocolVersion:
 		return welcome{Refusal: "another version of calciforge is running: restart it"}
+	case greeting.NeedsDaemon && s.Yield != nil:
+		return welcome{Refusal: ErrNoDaemon.Error()}
 	case greeting.Config != s.Config:
 		return welcome{Refusal: fmt.Sprintf("the calciforge that is running uses %s, and this one %s: restart it, or give both the same --config",
 			cmp.Or(s.Config, "no config file"), cmp.Or(greeting.Config, "no config file"))}

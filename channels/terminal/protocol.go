@@ -27,6 +27,8 @@ type hello struct {
 	Cookie  string `json:"cookie"`
 	Yield   bool   `json:"yield,omitempty"` // a daemon asks a terminal to give up the state
 
+	NeedsDaemon bool `json:"needs_daemon,omitempty"`
+
 	Config       string `json:"config"`
 	Identity     string `json:"identity"` // "" is the first operator
 	Conversation string `json:"conversation"`

@@ -46,7 +46,8 @@ func Connect(ctx context.Context, setup Setup, visit Visit, notes io.Writer) (_ 
 	t.leaving, t.leave = context.WithCancel(context.Background())
 	t.interrupted, t.interrupt = context.WithCancel(context.Background())
 	t.Client, err = terminal.Connect(ctx, terminal.ClientOptions{
-		StateDir: setup.Dirs.State(), Config: setup.configIdentity(), Identity: visit.Identity, Adopts: visit.Interactive, Vacant: t.takeOver,
+		StateDir: setup.Dirs.State(), Config: setup.configIdentity(), Identity: visit.Identity,
+		Adopts: visit.Interactive, NeedsDaemon: visit.NeedsDaemon, Vacant: t.takeOver,
 	})
 	return t, err
 }
@@ -57,7 +58,7 @@ func (t *Terminal) takeOver() error {
 		return err
 	}
 	if t.visit.NeedsDaemon {
-		return errors.Join(errors.New("no daemon is running: start one with `calciforge serve` or `calciforge service install`"), lock.Release())
+		return errors.Join(terminal.ErrNoDaemon, lock.Release())
 	}
 	t.owning.Wait()
 	logs, err := openLog(filepath.Join(t.setup.Dirs.State(), "terminal.log"))
@@ -82,7 +83,13 @@ func (t *Terminal) takeOver() error {
 	t.owning.Go(func() {
 		defer yield()
 		<-yielding.Done()
+		note := time.AfterFunc(2*time.Second, func() {
+			if t.leaving.Err() != nil {
+				fmt.Fprintln(t.notes, "Waiting for a turn that runs in this process. Ctrl-C interrupts it.")
+			}
+		})
 		owner.router.Drain(t.interrupted)
+		note.Stop()
 		t.err = errors.Join(owner.close(), app.Gateway.Close(), logs.Close())
 	})
 	return nil
@@ -103,10 +110,6 @@ func (t *Terminal) Close(ctx context.Context) error {
 	t.Client.Close()
 	t.leave()
 	defer context.AfterFunc(ctx, t.interrupt)()
-	note := time.AfterFunc(2*time.Second, func() {
-		fmt.Fprintln(t.notes, "Waiting for a turn that runs in this process. Ctrl-C interrupts it.")
-	})
-	defer note.Stop()
 	t.owning.Wait()
 	return t.err
 }
