@@ -80,7 +80,12 @@ func (x *exchange) forward(targets []upstream.Target) *wire.Error {
 	for i, target := range targets {
 		a := attempt{target: target, last: i == len(targets)-1}
 		a.Key, a.Began = usage.Key{Caller: x.caller.ID, Model: target.Model, Provider: target.Provider.ID}, time.Now()
-		f := x.try(&a)
+		name, ready := x.nameAtProvider(target.Model)
+		if !ready { // it has not failed, so it must not rest once it is loaded
+			failures = append(failures, &failure{target: target, cause: "it is not loaded: choose it with !model, or POST /control/local/switch"})
+			continue
+		}
+		f := x.try(&a, name)
 		if x.r.Context().Err() != nil && f != nil && !f.reported {
 			f = nil // the client left, which is no fault of the target's
 			x.estimateMissing(&a, 0)
@@ -112,15 +117,16 @@ func (x *exchange) account(a attempt, f *failure, hasAlternatives bool) {
 	}
 }
 
-// try returns nil if the target has answered the client, whether well or with a refusal.
-func (x *exchange) try(a *attempt) *failure {
-	name := a.Model
-	if model, isLocal := x.local.Find(name); isLocal {
-		if x.local.Current().ID != name {
-			return &failure{cause: "it is not loaded: choose it with !model, or POST /control/local/switch"}
-		}
-		name = model.Source // the server would take any other name for a model to download
+// nameAtProvider differs for a local model, whose server would take its id for one to download.
+func (g *Gateway) nameAtProvider(model string) (name string, ready bool) {
+	if local, isLocal := g.local.Find(model); isLocal {
+		return local.Source, g.local.Current().ID == model
 	}
+	return model, true
+}
+
+// try returns nil if the target has answered the client, whether well or with a refusal.
+func (x *exchange) try(a *attempt, name string) *failure {
 	call := upstream.Call{
 		Method: http.MethodPost, Path: x.path, Protocol: x.protocol, Caller: a.Caller,
 		Header: upstream.RequestHeaders(x.r.Header, "application/json"), Body: x.bodyFor(name, a.target.Thinking),

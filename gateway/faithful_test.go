@@ -125,19 +125,19 @@ func TestCancelledStreamsNeverShareMemory(t *testing.T) {
 	t.Parallel()
 	// It answers before it reads, so the gateway is still sending when it is done with a request.
 	upstream := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		http.NewResponseController(w).EnableFullDuplex()
+		_ = http.NewResponseController(w).EnableFullDuplex()
 		streams(textChunk)(w, r)
 		body, err := io.ReadAll(r.Body)
 		letter := r.Header.Get("X-Title")
 		if err == nil && strings.Count(string(body), letter) != 100_000 {
 			t.Errorf("the request of %s holds another's bytes", letter)
 		}
-		io.WriteString(w, ": "+letter+"\n\n"+stopChunk)
+		_, _ = io.WriteString(w, ": "+letter+"\n\n"+stopChunk)
 	}))
 	defer upstream.Close()
 	s := serve(t, (&provider{url: upstream.URL}).config()+shortcut)
 	var clients sync.WaitGroup
-	for _, letter := range strings.Split("ABCDEFGH", "") {
+	for letter := range strings.SplitSeq("ABCDEFGH", "") {
 		clients.Go(func() {
 			for round := range 20 {
 				response, err := s.open(t.Context(), chatPath, question("fast", `"x":"`+strings.Repeat(letter, 100_000)+`",`), "X-Title", letter)

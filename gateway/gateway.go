@@ -120,6 +120,7 @@ func (g *Gateway) validate() {
 		s.Errorf("backend_url", `is required, since the gateway has no backend: add it, or [[proxy.providers]], or backend_type = "mock" for tests`)
 		return
 	}
+	g.routes.CheckLoops(s.Bind)
 	g.resolver.CheckServed(func(model string) bool {
 		_, found := g.target(model, "")
 		return found

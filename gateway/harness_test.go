@@ -100,14 +100,14 @@ func says(status int, body string, header ...string) http.HandlerFunc {
 			w.Header().Set(pair[0], pair[1])
 		}
 		w.WriteHeader(status)
-		io.WriteString(w, body)
+		_, _ = io.WriteString(w, body)
 	}
 }
 
 func streams(events string) http.HandlerFunc {
 	return func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "text/event-stream")
-		io.WriteString(w, events)
+		_, _ = io.WriteString(w, events)
 		w.(http.Flusher).Flush()
 	}
 }

@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	maxAnswer = 256 << 20 // one that is not streamed
-	maxHeld   = 1 << 20   // of a stream's preamble
+	maxAnswer  = 256 << 20 // one that is not streamed
+	maxRefusal = 1 << 20   // of a voice service
 	// bytesPerToken is a rough measure of an answer whose provider reports no usage.
 	bytesPerToken = 4
 )
@@ -107,17 +107,14 @@ func (x *exchange) relayWhole(a *attempt, response *http.Response) *failure {
 // the preamble until content follows.
 func (x *exchange) relayStream(a *attempt, response *http.Response) *failure {
 	stream := wire.NewStream(x.protocol, response.Body, max(x.request.Int("n"), 1))
-	events, err := stream.Next()
-	if !a.last {
-		var held []byte
-		for err == nil && stream.Content == 0 && stream.Failure == "" && !stream.Finished() && len(held) < maxHeld {
-			held = append(held, events...)
-			events, err = stream.Next()
-		}
-		if stream.Failure != "" {
-			return &failure{cause: fmt.Sprintf("it reported an error: %.500s", stream.Failure)}
-		}
-		events = append(held, events...)
+	defer stream.Release()
+	begin := stream.NextContent
+	if a.last {
+		begin = stream.Next
+	}
+	events, err := begin()
+	if stream.Failure != "" && !a.last {
+		return &failure{cause: fmt.Sprintf("it reported an error: %.500s", stream.Failure)}
 	}
 	if err != nil && !stream.Finished() && stream.Failure == "" && (!a.last || len(events) == 0) {
 		return broken("its stream ended before the answer began", err)

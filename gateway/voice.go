@@ -118,7 +118,7 @@ func (v *voiceService) relay(w http.ResponseWriter, r *http.Request, caller, mod
 	defer response.Body.Close()
 	target := upstream.Target{Provider: v.provider, Model: model}
 	if response.StatusCode >= http.StatusMultipleChoices {
-		text, _ := io.ReadAll(io.LimitReader(response.Body, maxHeld))
+		text, _ := io.ReadAll(io.LimitReader(response.Body, maxRefusal))
 		if status := response.StatusCode; status/100 == 4 {
 			v.writeWhole(w, target, response, text)
 		} else {

@@ -61,6 +61,7 @@ func rootCommand() *cobra.Command {
 		installCommand(),
 		uninstallCommand(),
 		serviceCommand(),
+		usageCommand(),
 		openclawCommand(),
 	)
 	completeNames(root)

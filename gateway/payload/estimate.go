@@ -2,7 +2,9 @@ package payload
 
 import (
 	"bytes"
+	"encoding/binary"
 	"math"
+	"math/bits"
 	"strconv"
 
 	"github.com/calciforge/calciforge/internal/config"
@@ -117,27 +119,15 @@ func (m *measure) addString(key, text []byte) {
 	}
 }
 
-// needsLook marks the bytes that are not simply one character.
-var needsLook = func() (table [256]bool) {
-	for c := range table {
-		table[c] = c == '\\' || c >= 0x80
-	}
-	return table
-}()
-
 func (m *measure) addText(text []byte) {
 	m.bytes += len(text)
 	m.chars += len(text)
-	for i := 0; i < len(text); i++ {
-		c := text[i]
-		if !needsLook[c] {
-			continue
-		}
-		switch {
+	for i := nextSpecial(text, 0); i < len(text); i = nextSpecial(text, i+1) {
+		switch c := text[i]; {
 		case c >= 0xe3:
 			m.wide++
 		case c >= 0xc0:
-		case c >= 0x80:
+		case c >= 0x80: // it continues a character
 			m.chars--
 		case i+5 < len(text) && text[i+1] == 'u':
 			m.addEscaped(text[i+2 : i+6])
@@ -148,6 +138,21 @@ func (m *measure) addText(text []byte) {
 			i++
 		}
 	}
+}
+
+// nextSpecial finds the next backslash or byte beyond ASCII, eight bytes at a time.
+func nextSpecial(text []byte, i int) int {
+	const ones, highBits = 0x0101010101010101, 0x8080808080808080
+	for ; i+8 <= len(text); i += 8 {
+		word := binary.LittleEndian.Uint64(text[i:])
+		if found := (word | ((word ^ ones*'\\') - ones)) & highBits; found != 0 {
+			return i + bits.TrailingZeros64(found)/8
+		}
+	}
+	for i < len(text) && text[i] != '\\' && text[i] < 0x80 {
+		i++
+	}
+	return i
 }
 
 // addEscaped corrects for a \u escape that was counted as six characters.

@@ -5,6 +5,7 @@ import "bytes"
 // These functions find where JSON values end without looking inside strings, which hold nearly
 // all of a request's bytes. Each takes the index of a value's first byte and returns the index
 // after its last, or -1 if the data ends first. Whether a value is valid is the provider's to say.
+// gjson is as quick, but guesses its way past broken JSON, where an access list must not.
 
 func endOfValue(data []byte, i int) int {
 	if i >= len(data) {

@@ -13,6 +13,7 @@ import (
 	"github.com/calciforge/calciforge/gateway/standin"
 	"github.com/calciforge/calciforge/gateway/wire"
 	"github.com/calciforge/calciforge/internal/config"
+	"github.com/calciforge/calciforge/internal/listen"
 	"github.com/calciforge/calciforge/internal/suggest"
 )
 
@@ -112,7 +113,7 @@ func (r *Routes) provider(t providerTable, urlKey string) *Provider {
 	p.Type, p.OnSwitch, p.extraHeaders = cmp.Or(t.Type, "http"), t.OnSwitch, t.Headers
 	switch p.Type {
 	case "http", Helicone:
-		p.base = BaseURL(t.Table, urlKey, t.URL)
+		p.base, p.table, p.urlKey = BaseURL(t.Table, urlKey, t.URL), t.Table, urlKey
 	case "mock":
 		p.transport = standin.Mock{}
 	case "replay":
@@ -139,6 +140,17 @@ func (r *Routes) provider(t providerTable, urlKey string) *Provider {
 		p.protocols = t.Protocols
 	}
 	return p
+}
+
+// CheckLoops reports providers whose address is the gateway's own, as llama.cpp's is by default.
+func (r *Routes) CheckLoops(bind string) {
+	host, port, _ := net.SplitHostPort(bind)
+	isLocal := host == "" || listen.IsLoopback(host) || net.ParseIP(host).IsUnspecified()
+	for _, p := range r.Providers {
+		if p.table != nil && p.base.Port() == port && (p.base.Hostname() == host || isLocal && listen.IsLoopback(p.base.Host)) {
+			p.table.Errorf(p.urlKey, "leads back to the gateway itself: give bind under [proxy] a port other than %s", port)
+		}
+	}
 }
 
 // Seconds reads a table's timeout_seconds, which is fallback if it is 0 for being absent.
@@ -174,6 +186,7 @@ func newTransport() *http.Transport {
 		TLSHandshakeTimeout: 10 * time.Second,
 		IdleConnTimeout:     90 * time.Second,
 		MaxIdleConnsPerHost: 256,
+		ReadBufferSize:      16 << 10, // a burst of events takes few reads
 		DisableCompression:  true,
 		ForceAttemptHTTP2:   true,
 		HTTP2:               &http.HTTP2Config{SendPingTimeout: 30 * time.Second},

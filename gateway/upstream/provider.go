@@ -29,6 +29,8 @@ type Provider struct {
 	Type     string // its backend_type
 	OnSwitch string
 
+	table        *config.Table
+	urlKey       string
 	base         *url.URL
 	key          config.Credential
 	extraHeaders map[string]config.Template

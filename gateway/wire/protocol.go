@@ -55,7 +55,7 @@ func TokensIn(body []byte) (tokens Tokens) {
 
 // ErrorIn returns the message of the error that an answer or an event reports, if it does.
 func ErrorIn(body []byte) (message string, found bool) {
-	if !mayHold(body, `rror"`) {
+	if !mayHold(body, errorKey) {
 		return "", false
 	}
 	problem := gjson.GetBytes(body, "error")
@@ -64,6 +64,9 @@ func ErrorIn(body []byte) (message string, found bool) {
 	}
 	return problem.String(), problem.Str != "" || len(problem.Map()) > 0
 }
+
+// The ends of keys, each from a letter that is rare in the rest of a chunk.
+const errorKey, finishKey, usageKey = `rror"`, `_reason"`, `usage"`
 
 // mayHold is a quick test, with false positives, for a key that ends in suffix and is not null.
 func mayHold(data []byte, suffix string) bool {

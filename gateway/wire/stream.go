@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"slices"
+	"sync"
 
 	"github.com/tidwall/gjson"
 )
@@ -13,14 +14,19 @@ import (
 const (
 	// MaxEvent bounds one event, which may hold a generated image.
 	MaxEvent = 64 << 20
-	// An open stream holds this much for as long as it is quiet.
-	restingBuffer = 4 << 10
+	// A stream starts with little memory, since most are quiet, and takes more when it is
+	// filled, so that a burst needs few system calls.
+	firstBuffer = 2 << 10
+	burstBuffer = 32 << 10
 
-	done = "[DONE]"
+	maxPreamble = 1 << 20
+	done        = "[DONE]"
 )
 
 // ErrEventTooLong ends a stream with an event over MaxEvent.
 var ErrEventTooLong = errors.New("an event is larger than 64 MB")
+
+var burstBuffers = sync.Pool{New: func() any { return new([burstBuffer]byte) }}
 
 // Stream cuts a provider's server-sent events at their ends and follows what they say.
 // It changes none of their bytes.
@@ -31,7 +37,8 @@ type Stream struct {
 
 	protocol   Protocol
 	source     io.Reader
-	unfinished int  // choices that have given no finish reason yet
+	unfinished int // choices that have given no finish reason yet
+	head       []byte
 	terminated bool // the protocol's very last event has come
 
 	buffer   []byte
@@ -42,7 +49,7 @@ type Stream struct {
 
 // NewStream reads the events of an answer with that many choices.
 func NewStream(protocol Protocol, source io.Reader, choices int) *Stream {
-	return &Stream{protocol: protocol, source: source, unfinished: choices, buffer: make([]byte, 0, restingBuffer)}
+	return &Stream{protocol: protocol, source: source, unfinished: choices, buffer: make([]byte, 0, firstBuffer)}
 }
 
 // Finished reports whether the answer is whole.
@@ -79,10 +86,29 @@ func (s *Stream) Next() ([]byte, error) {
 	}
 }
 
+// NextContent is Next, but reads past the preamble and returns it with what follows.
+func (s *Stream) NextContent() (held []byte, err error) {
+	for err == nil && s.Content == 0 && s.Failure == "" && !s.Finished() && len(held) < maxPreamble {
+		var events []byte
+		events, err = s.Next()
+		held = append(held, events...)
+	}
+	return held, err
+}
+
+// Release gives the stream's memory back, which ends the life of what Next returned.
+func (s *Stream) Release() {
+	if cap(s.buffer) == burstBuffer {
+		burstBuffers.Put((*[burstBuffer]byte)(s.buffer[:burstBuffer]))
+	}
+	s.buffer = nil
+}
+
 func (s *Stream) discardReturned() {
 	rest := s.buffer[s.returned:]
-	if cap(s.buffer) > 16*restingBuffer && len(rest) < restingBuffer {
-		s.buffer = make([]byte, 0, restingBuffer)
+	filled, oversized := len(s.buffer) == cap(s.buffer), cap(s.buffer) > 2*burstBuffer
+	if filled && cap(s.buffer) < burstBuffer || oversized && len(rest) < firstBuffer {
+		s.buffer = burstBuffers.Get().(*[burstBuffer]byte)[:0]
 	}
 	s.buffer = append(s.buffer[:0], rest...)
 	s.line, s.searched, s.returned = s.line-s.returned, s.searched-s.returned, 0
@@ -146,23 +172,37 @@ func (s *Stream) inspect(data []byte) {
 
 // inspectChunk runs for each token, so it parses only what a quick search has pointed to.
 func (s *Stream) inspectChunk(data []byte) {
-	if message, found := ErrorIn(data); found {
-		s.Failure = message
-		return
+	if s.Content == 0 {
+		s.rememberHead(data)
+	}
+	news := bytes.TrimPrefix(data, s.head)
+	if mayHold(news, errorKey) {
+		if message, found := ErrorIn(data); found {
+			s.Failure = message
+			return
+		}
 	}
 	if s.Content > 0 || hasContent(data) {
 		s.Content++
 	}
-	if mayHold(data, `_reason"`) {
+	if mayHold(news, finishKey) {
 		for _, reason := range gjson.GetBytes(data, "choices.#.finish_reason").Array() {
 			if reason.Str != "" {
 				s.unfinished--
 			}
 		}
 	}
-	if mayHold(data, `usage"`) {
+	if mayHold(news, usageKey) {
 		s.Tokens.merge(gjson.GetBytes(data, "usage"))
 		s.Tokens.merge(gjson.GetBytes(data, "choices.0.usage")) // where Kimi puts it
+	}
+}
+
+// rememberHead keeps the id, model and so on that every chunk repeats, which need no searching.
+func (s *Stream) rememberHead(data []byte) {
+	head, _, found := bytes.Cut(data, []byte(`,"choices"`))
+	if found && !mayHold(head, errorKey) && !mayHold(head, usageKey) {
+		s.head = append(append(s.head[:0], head...), ',')
 	}
 }
 

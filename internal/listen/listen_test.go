@@ -78,7 +78,7 @@ func TestARequestInFlightFinishesAtShutdown(t *testing.T) {
 	go func() {
 		served <- listen.Serve(ctx, listener, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 			stop()
-			io.WriteString(w, "finished")
+			_, _ = io.WriteString(w, "finished")
 		}), slog.New(slog.DiscardHandler))
 	}()
 	response, err := http.Get("http://" + listener.Addr().String())
