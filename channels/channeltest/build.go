@@ -18,6 +18,7 @@ func build(t testing.TB, factory channels.Factory, toml string) (channel channel
 	if err != nil {
 		t.Fatal(err)
 	}
+	cfg.Channels[0].StateDir = t.TempDir()
 	channel = factory(cfg.Channels[0], slog.New(slog.DiscardHandler))
 	warnings, err := cfg.Problems()
 	for _, warning := range warnings {

@@ -169,6 +169,7 @@ func (a *App) buildChannels() {
 		case !known:
 			refuseKind(channel.Table, channel.Kind, slices.Sorted(maps.Keys(kinds)))
 		default:
+			channel.StateDir = a.Setup.Dirs.State()
 			built := build(channel, a.Log.With("channel", channel.ID))
 			roster.NormalizeAliases(a.Config, channel, built)
 			a.Channels = append(a.Channels, router.Channel{Config: channel, Channel: built})

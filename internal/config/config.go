@@ -116,6 +116,9 @@ type Channel struct {
 	UIMode  string `toml:"ui_mode"` // "text" turns buttons off
 
 	ScanMessages bool `toml:"scan_messages"`
+
+	// StateDir is where a channel may keep files of its own, such as keys. It may not exist yet.
+	StateDir string
 }
 
 // Context sizes what one agent is told of a person's exchanges with another.

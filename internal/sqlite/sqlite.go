@@ -20,10 +20,7 @@ const options = "_pragma=busy_timeout(10000)&_pragma=journal_mode(WAL)&_pragma=s
 // Open opens or creates the database at path, and applies the numbered goose files that lie
 // in the migrations directory of files. It refuses a database from a newer version.
 func Open(path string, files fs.FS) (*sql.DB, error) {
-	if err := create(path); err != nil {
-		return nil, fmt.Errorf("opening the database: %w", err)
-	}
-	db, err := sql.Open("sqlite", (&url.URL{Scheme: "file", Path: path, RawQuery: options}).String())
+	db, err := open(path, options)
 	if err != nil {
 		return nil, err
 	}
@@ -31,6 +28,19 @@ func Open(path string, files fs.FS) (*sql.DB, error) {
 		return nil, errors.Join(fmt.Errorf("opening the database %s: %w", path, err), db.Close())
 	}
 	return db, nil
+}
+
+// OpenForLibrary opens or creates a database whose schema a library manages. Such libraries
+// expect foreign keys, and transactions that take the write lock at once.
+func OpenForLibrary(path string) (*sql.DB, error) {
+	return open(path, options+"&_pragma=foreign_keys(1)&_txlock=immediate")
+}
+
+func open(path, options string) (*sql.DB, error) {
+	if err := create(path); err != nil {
+		return nil, fmt.Errorf("opening the database: %w", err)
+	}
+	return sql.Open("sqlite", (&url.URL{Scheme: "file", Path: path, RawQuery: options}).String())
 }
 
 // create makes the file ours alone; SQLite gives its journal the same mode. It must not open an
