@@ -132,23 +132,24 @@ func TestDoctorAsksEachServiceUnlessToldNotTo(t *testing.T) {
 		return serve(http.StatusOK, fmt.Sprintf(`{"plugin":"calciforge-channel","replyWebhook":"http://%s/hooks/reply","replyAuthTokenSha256":%q}`, webhook, hash))
 	}
 	telegram, models, port := faketelegram.Start(t), opsModelServer(t, "right-key", "small:latest"), daemon.FreePort(t)
-	config := telegram.Config()
+	var config strings.Builder
+	config.WriteString(telegram.Config())
 	for id, url := range map[string]string{"revoked": serve(401, `{"error_code":401}`), "hooked": serve(200, `{"ok":true,"result":{"url":"https://a.example"}}`)} {
-		config += fmt.Sprintf("[[channels]]\nid = %q\nkind = \"telegram\"\nenabled = true\nbot_token = \"1:token\"\napi_url = %q\n", id, url)
+		fmt.Fprintf(&config, "[[channels]]\nid = %q\nkind = \"telegram\"\nenabled = true\nbot_token = \"1:token\"\napi_url = %q\n", id, url)
 	}
 	for id, url := range map[string]string{
 		"sound": plugin("127.0.0.1:18797", "reply-token"), "astray": plugin("127.0.0.1:18798", "another"), "foreign": plugin("192.0.2.77:18797", "reply-token"),
 		"bare": serve(404, ""), "page": serve(200, "<html>"), "locked": serve(401, ""), "failing": serve(503, ""),
 	} {
-		config += fmt.Sprintf("[[agents]]\nid = %q\nkind = \"openclaw-channel\"\nendpoint = %q\napi_key = \"claw-token\"\nreply_auth_token = \"reply-token\"\n", id, url)
+		fmt.Fprintf(&config, "[[agents]]\nid = %q\nkind = \"openclaw-channel\"\nendpoint = %q\napi_key = \"claw-token\"\nreply_auth_token = \"reply-token\"\n", id, url)
 	}
 	for _, agent := range [][]any{
 		{"good", models, "right-key", "small"}, {"twin", models, "wrong-key", "small"}, {"typo", models, "right-key", "smal"},
 		{"down", hangsUp.URL, "right-key", "small"}, {"loop", fmt.Sprint("http://127.0.0.1:", port), "right-key", "small"},
 	} {
-		config += fmt.Sprintf("[[agents]]\nkind = \"openai-compat\"\nid = %q\nendpoint = %q\napi_key = %q\nmodel = %q\n", agent...)
+		fmt.Fprintf(&config, "[[agents]]\nkind = \"openai-compat\"\nid = %q\nendpoint = %q\napi_key = %q\nmodel = %q\n", agent...)
 	}
-	h := opsHome(t, config+fmt.Sprintf(`[proxy]
+	h := opsHome(t, config.String()+fmt.Sprintf(`[proxy]
 enabled = true
 bind = "127.0.0.1:%d"
 providers = [

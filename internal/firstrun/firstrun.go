@@ -74,7 +74,7 @@ func (p *plan) chooseAgents(ctx context.Context, d *dialogue, options Options) e
 		fallback: cmp.Or(strings.Join(found, ", "), echo), needless: len(found) == 0,
 		take: func(answer string) error {
 			p.Agents = nil
-			for _, name := range strings.Fields(strings.ToLower(strings.ReplaceAll(answer, ",", " "))) {
+			for name := range strings.FieldsSeq(strings.ToLower(strings.ReplaceAll(answer, ",", " "))) {
 				if err := oneOf(name, choices); err != nil {
 					return err
 				} else if !slices.Contains(p.Agents, name) {
