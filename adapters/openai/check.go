@@ -17,12 +17,9 @@ func (a *agent) Check(ctx context.Context, report *checkup.Report) {
 	if err != nil || !report.Network {
 		return
 	}
-	var own struct {
-		Model string `toml:"model"`
-	}
-	a.Decode(&own)
+	own := a.Text("model")
 	// Ollama adds a tag to a name that has none.
-	isOwn := func(model goopenai.Model) bool { return model.ID == own.Model || model.ID == own.Model+":latest" }
+	isOwn := func(model goopenai.Model) bool { return model.ID == own || model.ID == own+":latest" }
 	c := newCall(a.client, a.baseURL, token, nil)
 	defer c.close()
 	list, err := c.api.ListModels(ctx)
@@ -34,8 +31,8 @@ func (a *agent) Check(ctx context.Context, report *checkup.Report) {
 	case err != nil:
 		report.Warn(fmt.Sprintf("%s/models gave no list (%s), so its key is untested", a.baseURL, c.response.Status),
 			"check endpoint, and try the agent with calciforge ask")
-	case own.Model != "" && !slices.ContainsFunc(list.Models, isOwn):
-		report.Warn(fmt.Sprintf("%s does not list the model %q", a.baseURL, own.Model), "correct model, or add it to the server")
+	case own != "" && !slices.ContainsFunc(list.Models, isOwn):
+		report.Warn(fmt.Sprintf("%s does not list the model %q", a.baseURL, own), "correct model, or add it to the server")
 	default:
 		report.OK(a.baseURL + " answers")
 	}

@@ -72,6 +72,7 @@ func load(setup app.Setup) (*app.App, []checkup.Finding) {
 	inFile, edit := setup.Config+": ", "edit "+setup.Config
 	switch {
 	case err != nil:
+		program = nil
 		problems := []string{err.Error()}
 		if list, ok := strings.CutPrefix(err.Error(), "the config has errors:\n"); ok {
 			problems = strings.Split(list, "\n")
