@@ -3,7 +3,11 @@ package all
 
 import (
 	"github.com/calciforge/calciforge/channels"
+	"github.com/calciforge/calciforge/channels/discord"
 	"github.com/calciforge/calciforge/channels/mock"
+	"github.com/calciforge/calciforge/channels/signal"
+	"github.com/calciforge/calciforge/channels/slack"
+	"github.com/calciforge/calciforge/channels/sms"
 	"github.com/calciforge/calciforge/channels/telegram"
 )
 
@@ -11,6 +15,10 @@ import (
 func Kinds() map[string]channels.Factory {
 	return map[string]channels.Factory{
 		"telegram": telegram.New,
+		"slack":    slack.New,
+		"discord":  discord.New,
+		"signal":   signal.New,
+		"sms":      sms.New,
 		"mock":     mock.New,
 	}
 }

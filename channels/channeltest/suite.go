@@ -160,13 +160,16 @@ func (s *scene) keepsIDs() {
 }
 
 func (s *scene) storesFirst() {
+	s.send(s.say("hello"), channels.Outgoing{Text: "ok"}, true) // a history is read only of chats that are known
 	s.inbox.SetBroken(true)
 	s.person.Say("keep me")
-	Eventually(s, "the message is offered twice", func() bool { return len(s.inbox.Refused()) >= 2 })
+	Eventually(s, "the message is offered twice", func() bool {
+		return len(slices.DeleteFunc(s.inbox.Refused(), func(in channels.Incoming) bool { return in.Text != "keep me" })) >= 2
+	})
 	s.stop()
 	s.inbox.SetBroken(false)
 	Run(s, s.channel, s.inbox)
-	if in := s.inbox.Next(s); in.Text != "keep me" {
+	if in := s.inbox.NextNew(s); in.Text != "keep me" {
 		s.Errorf("got %+v", in)
 	}
 }

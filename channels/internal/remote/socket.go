@@ -3,16 +3,18 @@ package remote
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/gorilla/websocket"
 )
 
 const (
-	pingInterval = 20 * time.Second
-	maxSilence   = 90 * time.Second
+	pingInterval = 30 * time.Second
 	maxFrame     = 16 << 20
 	// unread is how many frames may wait while the channel is busy, with pings still answered.
 	unread = 256
@@ -23,6 +25,8 @@ type Socket struct {
 	conn    *websocket.Conn
 	frames  chan []byte
 	err     error // why frames was closed
+	heard   atomic.Int64
+	silent  atomic.Bool
 	writing sync.Mutex
 	ctx     context.Context
 	stop    context.CancelFunc
@@ -31,31 +35,43 @@ type Socket struct {
 
 // Dial opens a socket that lasts until ctx ends or Close is called.
 func Dial(ctx context.Context, url string) (*Socket, error) {
-	conn, response, err := websocket.DefaultDialer.DialContext(ctx, url, nil)
+	ctx, stop := context.WithCancel(ctx)
+	dialer := *websocket.DefaultDialer
+	dialer.NetDialContext = func(dialing context.Context, network, address string) (net.Conn, error) {
+		conn, err := (&net.Dialer{}).DialContext(dialing, network, address)
+		if err == nil {
+			context.AfterFunc(ctx, func() { _ = conn.Close() }) // the handshake too must end with ctx
+		}
+		return conn, err
+	}
+	conn, response, err := dialer.DialContext(ctx, url, nil)
 	if response != nil {
 		_ = response.Body.Close()
 	}
 	if err != nil {
+		stop()
 		return nil, fmt.Errorf("opening the WebSocket: %w", withoutURL(err))
 	}
-	s := &Socket{conn: conn, frames: make(chan []byte, unread)}
-	s.ctx, s.stop = context.WithCancel(ctx)
-	context.AfterFunc(s.ctx, func() { _ = conn.Close() })
+	s := &Socket{conn: conn, frames: make(chan []byte, unread), ctx: ctx, stop: stop}
 	s.workers.Go(s.read)
-	s.Every(pingInterval, pingInterval, func() { _ = conn.WriteControl(websocket.PingMessage, nil, time.Now().Add(callTimeout)) })
 	return s, nil
 }
 
 func (s *Socket) read() {
 	defer close(s.frames)
-	alive := func(string) error { return s.conn.SetReadDeadline(time.Now().Add(maxSilence)) }
 	s.conn.SetReadLimit(maxFrame)
-	s.conn.SetPongHandler(alive)
-	for s.err = alive(""); s.err == nil; s.err = alive("") {
+	_ = s.conn.SetReadDeadline(time.Now().Add(callTimeout)) // for the greeting
+	s.conn.SetPongHandler(func(string) error { s.heard.Add(1); return nil })
+	for {
 		var frame []byte
 		if _, frame, s.err = s.conn.ReadMessage(); s.err != nil {
+			if s.silent.Load() {
+				s.err = errors.New("the service stopped answering")
+			}
 			return
 		}
+		s.heard.Add(1)
+		_ = s.conn.SetReadDeadline(time.Time{})
 		select {
 		case s.frames <- frame:
 		case <-s.ctx.Done():
@@ -63,11 +79,25 @@ func (s *Socket) read() {
 	}
 }
 
-// Every calls job after first, and then at each interval, while the socket is open.
-func (s *Socket) Every(first, interval time.Duration, job func()) {
+// Ping is a Pulse of the protocol's own pings, for a service that has no heartbeat.
+func (s *Socket) Ping() {
+	s.Pulse(pingInterval, pingInterval, func() error {
+		return s.conn.WriteControl(websocket.PingMessage, nil, time.Now().Add(callTimeout))
+	})
+}
+
+// Pulse calls send after first, and then at each interval. It drops the connection if nothing
+// at all has come back between one call and the next.
+func (s *Socket) Pulse(first, interval time.Duration, send func() error) {
 	s.workers.Go(func() {
+		before := int64(-1)
 		for wait := first; Sleep(s.ctx, wait); wait = interval {
-			job()
+			heard := s.heard.Load()
+			if heard == before || send() != nil {
+				s.silent.Store(true)
+				s.stop()
+			}
+			before = heard
 		}
 	})
 }
@@ -89,11 +119,8 @@ func (s *Socket) Send(frame any) error {
 	return s.conn.WriteJSON(frame)
 }
 
-// Drop cuts the connection with no closing frame, which would end a session that can be resumed.
-func (s *Socket) Drop() { s.stop() }
-
-// Close drops the connection, and waits for its jobs.
+// Close cuts the connection with no closing frame, which would end a session that can be resumed.
 func (s *Socket) Close() {
-	s.Drop()
+	s.stop()
 	s.workers.Wait()
 }
