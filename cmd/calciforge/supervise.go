@@ -2,17 +2,22 @@ package main
 
 import (
 	"fmt"
+	"net/http"
 	"os"
 	"os/signal"
 
 	"github.com/spf13/cobra"
 
+	"github.com/calciforge/calciforge/openclaw/companion"
+	"github.com/calciforge/calciforge/openclaw/reporting"
 	"github.com/calciforge/calciforge/openclaw/supervisor"
 )
 
 // runtimeOptions is what supervise and reconcile work with, all from the environment.
 func runtimeOptions(cmd *cobra.Command) (supervisor.Options, error) {
-	return supervisor.FromEnvironment(os.Environ(), cmd.ErrOrStderr())
+	options, err := supervisor.FromEnvironment(os.Environ(), cmd.ErrOrStderr())
+	options.Steps, options.Boot = companion.Steps(), companion.Boot
+	return options, err
 }
 
 func superviseCommand() *cobra.Command {
@@ -30,6 +35,10 @@ func superviseCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			saved, _ := options.Env() // the supervisor reports what cannot be read
+			reporter := reporting.New(options.ProcessEnv(), saved, options.Log)
+			defer reporter.Close()
+			options.Log, options.Open = reporter.Watch(options.Log), map[string]http.Handler{reporting.StatusPath: reporter}
 			return supervisor.New(options).ListenAndRun(ctx)
 		},
 	}

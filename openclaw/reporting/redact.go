@@ -29,7 +29,7 @@ type redactor struct {
 	known                     secrets.Masker
 }
 
-func newRedactor(env map[string]string) *redactor {
+func newRedactor(env, saved map[string]string) *redactor {
 	r := &redactor{
 		secretField:  regexp.MustCompile(`(?i)` + secretName),
 		privateField: regexp.MustCompile(`(?i)(?:^|[._-])(?:` + privateName + `)$`),
@@ -48,9 +48,11 @@ func newRedactor(env map[string]string) *redactor {
 		add(`(^|[^\w./-]|://)`+regexp.QuoteMeta(home)+`\b`, "${1}~")
 	}
 	add(`(?:/home/|/Users/|[A-Za-z]:\\Users\\)[^\s/\\"':]+|/root\b`, "~")
-	for name, value := range env {
-		if r.secretField.MatchString(name) {
-			r.known.Add(value)
+	for _, variables := range []map[string]string{env, saved} {
+		for name, value := range variables {
+			if r.secretField.MatchString(name) {
+				r.known.Add(value)
+			}
 		}
 	}
 	return r

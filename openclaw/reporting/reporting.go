@@ -38,18 +38,19 @@ type status struct {
 	Component   string  `json:"component"`
 }
 
-// New decides from env whether to report. It makes no connection.
-func New(env map[string]string, log *slog.Logger) *Reporter {
+// New decides from env whether to report, and makes no connection. The variables in saved, which
+// the agent can write, may opt out and name secrets, but not turn reporting on.
+func New(env, saved map[string]string, log *slog.Logger) *Reporter {
 	r := &Reporter{status: status{
 		Component:   component,
 		Environment: cmp.Or(env["SENTRY_ENV"], env["CI_ENVIRONMENT"], env["NODE_ENV"], "development"),
 		Release:     cmp.Or(env["SENTRY_RELEASE"], component+"@"+cmp.Or(env["CI_OPENCLAW_VERSION"], env["APP_VERSION"], "unknown")),
 	}}
-	if reason := offReason(env); reason != "" {
+	if reason := offReason(env, saved); reason != "" {
 		r.status.Reason = &reason
 		return r
 	}
-	redactor := newRedactor(env)
+	redactor := newRedactor(env, saved)
 	client, err := sentry.NewClient(sentry.ClientOptions{
 		Dsn: strings.TrimSpace(env["SENTRY_DSN"]), Environment: r.status.Environment, Release: r.status.Release,
 		AttachStacktrace: true, DisableClientReports: true, MaxBreadcrumbs: 30,
@@ -65,29 +66,25 @@ func New(env map[string]string, log *slog.Logger) *Reporter {
 	return r
 }
 
-func offReason(env map[string]string) string {
+func offReason(env, saved map[string]string) string {
 	is := func(name string, values ...string) bool {
-		return slices.Contains(values, strings.ToLower(strings.TrimSpace(env[name])))
+		has := func(value string) bool { return slices.Contains(values, strings.ToLower(strings.TrimSpace(value))) }
+		return has(env[name]) || has(saved[name])
 	}
 	switch {
 	case is("CI_LOCAL_ONLY", "true", "1", "yes", "on", "enabled"):
 		return "local-only"
 	case is("CI_TELEMETRY", "off", "false", "0", "no", "disabled"):
 		return "opt-out"
-	case is("SENTRY_DSN", ""):
+	case strings.TrimSpace(env["SENTRY_DSN"]) == "":
 		return "no-dsn"
 	}
 	return ""
 }
 
 // ServeHTTP says whether errors are reported, and never where.
-func (r *Reporter) ServeHTTP(w http.ResponseWriter, request *http.Request) {
+func (r *Reporter) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
 	w.Header().Set("Cache-Control", "no-store")
-	if request.Method != http.MethodGet && request.Method != http.MethodHead {
-		w.Header().Set("Allow", "GET, HEAD")
-		w.WriteHeader(http.StatusMethodNotAllowed)
-		return
-	}
 	w.Header().Set("Content-Type", "application/json")
 	_ = json.NewEncoder(w).Encode(r.status)
 }

@@ -41,15 +41,15 @@ func sink(t *testing.T) (dsn string, events func() []gjson.Result) {
 }
 
 func report(variables env, use func(log *slog.Logger)) *reporting.Reporter {
-	reporter := reporting.New(variables, quiet)
+	reporter := reporting.New(variables, nil, quiet)
 	defer reporter.Close()
 	use(reporter.Watch(quiet))
 	return reporter
 }
 
-func status(reporter *reporting.Reporter, method string) *httptest.ResponseRecorder {
+func status(reporter *reporting.Reporter) *httptest.ResponseRecorder {
 	recorder := httptest.NewRecorder()
-	reporter.ServeHTTP(recorder, httptest.NewRequest(method, reporting.StatusPath, nil))
+	reporter.ServeHTTP(recorder, httptest.NewRequest(http.MethodGet, reporting.StatusPath, nil))
 	return recorder
 }
 
@@ -67,7 +67,7 @@ func TestNothingIsSentWithoutADSNOrAfterAnOptOut(t *testing.T) {
 		{env{"SENTRY_DSN": dsn, "CI_TELEMETRY": "disabled", "CI_LOCAL_ONLY": "YES"}, "local-only"},
 		{env{"SENTRY_DSN": dsn, "CI_TELEMETRY": "on", "CI_LOCAL_ONLY": "false"}, ""},
 	} {
-		answer := status(report(test.env, func(log *slog.Logger) { log.Error("broken") }), http.MethodGet).Body.String()
+		answer := status(report(test.env, func(log *slog.Logger) { log.Error("broken") })).Body.String()
 		on, sent := test.reason == "", len(events())
 		if (sent == 1) != on || gjson.Get(answer, "enabled").Bool() != on || gjson.Get(answer, "reason").Str != test.reason || strings.Contains(answer, "dsn-key") {
 			t.Errorf("%v: %d events, and the status %s", test.env, sent, answer)
@@ -81,13 +81,22 @@ func TestStatusNamesTheEnvironmentAndRelease(t *testing.T) {
 		`["b","ci-openclaw@1"]`:           {"CI_ENVIRONMENT": "b", "NODE_ENV": "c", "CI_OPENCLAW_VERSION": "1", "APP_VERSION": "2"},
 		`["a","r"]`:                       {"SENTRY_ENV": "a", "CI_ENVIRONMENT": "b", "SENTRY_RELEASE": "r", "APP_VERSION": "2"},
 	} {
-		answer := status(reporting.New(variables, quiet), http.MethodGet)
+		answer := status(reporting.New(variables, nil, quiet))
 		if got := gjson.Get(answer.Body.String(), "[environment,release]").Raw; got != want || answer.Header().Get("Cache-Control") != "no-store" {
 			t.Errorf("%v gives %s, %v", variables, got, answer.Header())
 		}
 	}
-	if code := status(reporting.New(nil, quiet), http.MethodPost).Code; code != http.StatusMethodNotAllowed {
-		t.Errorf("POST gives %d", code)
+}
+
+func TestSavedVariablesCanOnlyOptOut(t *testing.T) {
+	dsn, _ := sink(t)
+	for reason, reporter := range map[string]*reporting.Reporter{
+		"no-dsn":  reporting.New(nil, env{"SENTRY_DSN": dsn}, quiet),
+		"opt-out": reporting.New(env{"SENTRY_DSN": dsn, "CI_TELEMETRY": "on"}, env{"CI_TELEMETRY": "off"}, quiet),
+	} {
+		if answer := status(reporter).Body.String(); gjson.Get(answer, "reason").Str != reason {
+			t.Errorf("got %s, want %s", answer, reason)
+		}
 	}
 }
 
