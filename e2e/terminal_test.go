@@ -67,7 +67,7 @@ func TestAskPrintsOnlyTheReply(t *testing.T) {
 		"no agent called":   {"--agent", "nope", "hi"},
 		"no identity":       {"--as", "nobody", "hi"},
 		"cannot name":       {"--session", "a b", "hi"},
-		"no message":    {},
+		"no message":        {},
 		"cannot attach":     {"--attach", "missing.txt", "hi"},
 		"!retry":            {"CRASH"},
 		"longer than 1 MiB": {"-"},

@@ -5,11 +5,8 @@ import (
 	"encoding/base64"
 	"fmt"
 	"io"
-	"io/fs"
 	"net/http"
 	"net/http/httptest"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -154,15 +151,5 @@ func TestKnownSecretsAreMaskedEverywhere(t *testing.T) {
 	lacks(t, s.recite("the token is "+faketelegram.Token), faketelegram.Token)
 	s.expect(s.owner, "!btw alpha mine is "+faketelegram.Token, "mine is [secret]")
 	lacks(t, s.daemon.Stop().Stderr, faketelegram.Token)
-	err := filepath.WalkDir(s.home.State(), func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.Type().IsRegular() {
-			var stored []byte
-			stored, err = os.ReadFile(path)
-			equal(t, bytes.Contains(stored, []byte(faketelegram.Token)), false)
-		}
-		return err
-	})
-	if err != nil {
-		t.Fatal(err)
-	}
+	nowhereIn(t, s.home.State(), faketelegram.Token)
 }

@@ -20,6 +20,7 @@ type Cast struct {
 	Agents   map[string]adapters.Agent
 	Channels []Channel // turns from any other channel stay queued
 	Gateway  Gateway
+	Vault    commands.Vault
 }
 
 // Channel is a channel and its config.

@@ -65,6 +65,7 @@ func (in *inbox) listen(ctx context.Context) {
 
 func (in *inbox) Receive(_ context.Context, position string, messages ...channels.Incoming) error {
 	r := in.router
+	r.secrets.Refresh()
 	var requests []commands.Request
 	for _, message := range messages {
 		person, known := in.person(message.Sender)
@@ -77,8 +78,15 @@ func (in *inbox) Receive(_ context.Context, position string, messages ...channel
 				"channel", in.channel.Config.ID, "id", strings.TrimSuffix(message.Sender+" or "+message.SenderAlias, " or "))
 			continue
 		}
-		message.Text, message.Quote = r.clean(message.Text), r.clean(message.Quote)
-		requests = append(requests, commands.Request{Router: r, Person: person, From: in.origin(person, message), Message: message})
+		if commands.IsSecretCommand("!" + strings.TrimLeft(message.Quote, " !/")) { // a quote keeps the service's own prefix
+			message.Quote = ""
+		}
+		if message.Quote = r.clean(message.Quote); !commands.IsSecretCommand(message.Text) {
+			message.Text = r.clean(message.Text)
+		}
+		requests = append(requests, commands.Request{
+			Router: r, Person: person, From: in.origin(person, message), Message: message, MaySetSecrets: in.channel.Config.AllowChatSecretSet,
+		})
 	}
 	return r.store.Do(func(tx *sessions.Tx) {
 		for _, request := range requests {

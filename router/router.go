@@ -126,6 +126,9 @@ func (r *Router) Status() commands.Status {
 // Models returns the resolver behind !model.
 func (r *Router) Models() commands.Models { return r.cast().Gateway }
 
+// Vault returns the store behind !secret.
+func (r *Router) Vault() commands.Vault { return r.cast().Vault }
+
 // persist retries a job while the database fails, as on a full disk, so that a result is not
 // lost. It reports false only if shutdown came first.
 func (r *Router) persist(job func(*sessions.Tx)) bool {

@@ -2,6 +2,7 @@ package router_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"path/filepath"
@@ -62,7 +63,7 @@ func start(t testing.TB, one adapters.Agent, keys string) func(t rapid.TB, text 
 	})
 	w := wire{make(chan channels.Inbox, 1), make(chan channels.Outgoing, 100)}
 	err = r.Use(router.Cast{
-		Config: cfg, Gateway: gateway.New(cfg, gateway.Options{}), Agents: map[string]adapters.Agent{"one": one, "two": demo()},
+		Config: cfg, Vault: noVault{}, Gateway: gateway.New(cfg, gateway.Options{}), Agents: map[string]adapters.Agent{"one": one, "two": demo()},
 		Channels: []router.Channel{{Config: config.Channel{ID: "wire", Kind: channels.Terminal}, Channel: w}},
 	})
 	if err != nil {
@@ -87,6 +88,12 @@ func start(t testing.TB, one adapters.Agent, keys string) func(t rapid.TB, text 
 		}
 	}
 }
+
+type noVault struct{}
+
+func (noVault) Names() ([]string, error)            { return nil, errors.ErrUnsupported }
+func (noVault) Set(map[string]string, bool) error   { return errors.ErrUnsupported }
+func (noVault) Link(string, string) (string, error) { return "", errors.ErrUnsupported }
 
 func demo() adapters.Agent { return echo.New(config.Agent{}, nil) }
 

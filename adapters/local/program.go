@@ -80,7 +80,7 @@ func (p *Program) Spec(turn adapters.Turn, args []string, defaults ...string) (p
 		if err != nil {
 			return process.Spec{}, &adapters.Failure{
 				Class: adapters.NotLoggedIn, Cause: fmt.Errorf("env.%s: %w", name, err),
-				Sentence: "A secret that it needs is not set. The log names it.",
+				Sentence: "The secret in its env." + name + " is not set. The log says more.",
 			}
 		}
 		env = append(env, name+"="+value)

@@ -60,7 +60,7 @@ func New(cfg config.Agent, host *adapters.Host) adapters.Agent {
 	if a.HistoryTurns < 0 || a.HistoryTurns > maxHistoryTurns {
 		cfg.Errorf("history_turns", "must be from 0 to %d", maxHistoryTurns)
 	}
-	if token, err := a.token(); token == "" && err == nil {
+	if token, err := a.token(); token == "" && err == nil && !cfg.Has("api_key") {
 		cfg.Warnf("api_key", "is missing, so requests carry no token: add it if the server wants one")
 	}
 	return a

@@ -58,6 +58,7 @@ func rootCommand() *cobra.Command {
 		sendCommand(),
 		statusCommand(),
 		loginCommand(),
+		secretCommand(),
 		installCommand(),
 		uninstallCommand(),
 		serviceCommand(),

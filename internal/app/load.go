@@ -18,6 +18,7 @@ import (
 	channelkinds "github.com/calciforge/calciforge/channels/all"
 	"github.com/calciforge/calciforge/gateway"
 	"github.com/calciforge/calciforge/internal/config"
+	"github.com/calciforge/calciforge/internal/secretpage"
 	"github.com/calciforge/calciforge/internal/suggest"
 	"github.com/calciforge/calciforge/router"
 	"github.com/calciforge/calciforge/router/roster"
@@ -79,6 +80,7 @@ type App struct {
 	Log      *slog.Logger
 
 	host        *adapters.Host
+	pages       *secretpage.Pages
 	closeAgents func()
 }
 
@@ -107,6 +109,7 @@ func Load(setup Setup, notes, logs io.Writer) (*App, error) {
 func (a *App) build() {
 	a.buildAgents()
 	a.buildChannels()
+	a.pages = secretpage.New(a.Config, a.Log)
 	a.Gateway = gateway.New(a.Config, gateway.Options{Log: a.Log, StateDir: a.Setup.Dirs.State(), Version: a.Setup.Version, ProxyOnly: a.Setup.ProxyOnly})
 	a.Config.Inert("security")
 }

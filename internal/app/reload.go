@@ -34,6 +34,9 @@ func (a *App) reloaded() (*App, error) {
 	if cfg.Fingerprint(gatewayTables...) == a.Config.Fingerprint(gatewayTables...) {
 		next.Gateway = a.Gateway
 	}
+	if cfg.Fingerprint("secret_page") == a.Config.Fingerprint("secret_page") {
+		next.pages = a.pages
+	}
 	if was, is := a.Config.Limits, cfg.Limits; was.MaxAgentProcesses != is.MaxAgentProcesses || was.AgentIdleSeconds != is.AgentIdleSeconds {
 		a.Log.Warn("max_agent_processes and agent_idle_seconds change at the next restart")
 	}
@@ -105,5 +108,5 @@ func (a *App) startGateway(ctx context.Context, owner *owner, persist bool) (sto
 }
 
 func (a *App) cast(channels []router.Channel) router.Cast {
-	return router.Cast{Config: a.Config, Agents: a.Agents, Channels: channels, Gateway: models{a.Gateway}}
+	return router.Cast{Config: a.Config, Agents: a.Agents, Channels: channels, Gateway: models{a.Gateway}, Vault: vault{a.Config.Secrets, a.pages}}
 }

@@ -115,7 +115,8 @@ type Channel struct {
 	Enabled bool   `toml:"enabled"`
 	UIMode  string `toml:"ui_mode"` // "text" turns buttons off
 
-	ScanMessages bool `toml:"scan_messages"`
+	ScanMessages       bool `toml:"scan_messages"`         // check prompts for injection
+	AllowChatSecretSet bool `toml:"allow_chat_secret_set"` // take a value in !secret set
 
 	// StateDir is where a channel may keep files of its own, such as keys. It may not exist yet.
 	StateDir string
@@ -166,7 +167,14 @@ func (l Limits) TranscriptAge() time.Duration {
 
 // Load reads the file at path. Only a file that cannot be read as TOML is an error here;
 // ask Problems for the rest once every package has decoded its keys.
-func Load(path string) (*Config, error) { return load(path, &secrets.Resolver{}) }
+func Load(path string) (*Config, error) { return load(path, userSecrets()) }
+
+func userSecrets() *secrets.Resolver {
+	if dirs, err := UserDirs(); err == nil {
+		return secrets.NewResolver(dirs.Home)
+	}
+	return &secrets.Resolver{}
+}
 
 // Reload reads the file again. The result shares Secrets, so that old values stay masked.
 func (c *Config) Reload() (*Config, error) { return load(c.Path, c.Secrets) }
@@ -184,7 +192,7 @@ func load(path string, known *secrets.Resolver) (*Config, error) {
 }
 
 // Parse is Load for text that stands in for the file at path.
-func Parse(path, text string) (*Config, error) { return parse(path, text, &secrets.Resolver{}) }
+func Parse(path, text string) (*Config, error) { return parse(path, text, userSecrets()) }
 
 func parse(path, text string, known *secrets.Resolver) (*Config, error) {
 	var values map[string]any

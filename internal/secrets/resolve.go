@@ -2,6 +2,7 @@
 package secrets
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -18,12 +19,50 @@ var (
 )
 
 // Resolver looks secrets up and remembers their values, so that they can be masked.
-// The zero value is ready to use.
+// The zero value looks in the environment alone.
 type Resolver struct {
 	Masker
+	Store *Store
+	fnox  fnox
 
 	filesMu sync.Mutex
 	files   []string
+}
+
+// NewResolver also looks in the store of a config home, and then asks fnox.
+func NewResolver(home string) *Resolver {
+	r := &Resolver{Store: NewStore(home), fnox: fnox{dir: cmp.Or(os.Getenv("CALCIFORGE_FNOX_DIR"), home)}}
+	if !strings.HasPrefix(r.Store.keyPath, home+string(os.PathSeparator)) {
+		r.AddFile(r.Store.keyPath)
+	}
+	r.Refresh()
+	return r
+}
+
+// Refresh teaches the masker what has been stored since it last looked.
+func (r *Resolver) Refresh() { _, _ = r.stored() } // a store that cannot be read fails where a secret is needed
+
+func (r *Resolver) stored() (map[string]string, error) {
+	if r.Store == nil {
+		return nil, nil
+	}
+	values, fresh, err := r.Store.load()
+	if !fresh {
+		return values, err
+	}
+	for _, value := range values {
+		// An imported .env also holds words such as "production". Those are masked only once used.
+		if len(value) >= 20 || strings.ContainsAny(value, "0123456789") {
+			r.Add(value)
+		}
+	}
+	return values, err
+}
+
+// Set stores values as Store.Set does, and masks them from now on.
+func (r *Resolver) Set(values map[string]string, replace bool) error {
+	defer r.Refresh()
+	return r.Store.Set(values, replace)
 }
 
 // AddFile notes a file that holds a secret, so that agents can be kept from it.
@@ -42,11 +81,20 @@ func (r *Resolver) Files() []string {
 	return slices.Clone(r.files)
 }
 
-// Lookup returns the secret called name.
+// Lookup returns the secret with exactly that name: from the environment, the store, or fnox.
 func (r *Resolver) Lookup(name string) (string, error) {
 	value := strings.TrimSpace(os.Getenv(name))
 	if value == "" {
-		return "", fmt.Errorf("the secret %s is not set: export it as an environment variable", name)
+		stored, err := r.stored()
+		if err != nil {
+			return "", fmt.Errorf("looking for the secret %s: %w", name, err)
+		}
+		if value = stored[name]; value == "" {
+			value = r.fnox.get(name)
+		}
+	}
+	if value == "" {
+		return "", fmt.Errorf("the secret %s is not set: store it with `calciforge secret set %[1]s`, or export it as an environment variable", name)
 	}
 	r.Add(value)
 	return value, nil

@@ -24,6 +24,8 @@ type Request struct {
 	Message channels.Incoming
 	// Draft holds the message's files and how it arrived, for each turn that it leads to.
 	Draft sessions.Turn
+	// MaySetSecrets means that the channel's config lets values be typed in chat.
+	MaySetSecrets bool
 
 	selection sessions.Selection
 }
@@ -47,6 +49,7 @@ type Router interface {
 
 	Status() Status
 	Models() Models
+	Vault() Vault
 }
 
 // Models is the gateway's model resolver.

@@ -41,6 +41,7 @@ func Table() []Command {
 		{"queue", nil, "[drop NUMBER|clear]", "Show or drop waiting messages", queue},
 		{"why", nil, "", "Tell what became of your last message", why},
 		{"usage", nil, "", "Show your tokens and cost", usage},
+		{"secret", []string{"secure"}, "input NAME|bulk|list", "Store a secret through a private page (operators)", secret},
 		{"status", nil, "", "Show your agent and session, and any faults", status},
 		{"metrics", nil, "", "Show turn counts and latency (operators)", metrics},
 		{"gateway", nil, "", "Show the model gateway (operators)", gateway},
