@@ -63,14 +63,24 @@ func TestAccessIsCheckedOnTheWholePlan(t *testing.T) {
 func TestASecondModelCannotGetAroundAnAccessList(t *testing.T) {
 	t.Parallel()
 	p := newProvider(t, nil)
-	s := serve(t, p.config()+guest+`allowed_models = ["a"]`)
+	s := serve(t, p.config()+guest+`allowed_models = ["a*"]`)
 	for body, status := range map[string]int{
 		`{"model":"a","model":"b"}`: 400, `{"model":"b","model":"a"}`: 400, `{"model":"a","mod\u0065l":"b"}`: 400,
 		`{"model":"a","MODEL":"b"}`: 400, `{"model":"a","models":["b"]}`: 403, `{"x":{"model":"a"},"model":"b"}`: 403,
+		`{"model":"a,b"}`: 403, `{"model":"a","providerOptions":{"gateway":{"models":["b"]}}}`: 403,
 	} {
 		s.call(chatPath, body, bearer("guest-key")...).has(status)
 	}
 	equal(t, p.models(), "")
+}
+
+func TestAnotherSpellingOfAnAllowedNameLeadsToTheSameModel(t *testing.T) {
+	t.Parallel()
+	p := newProvider(t, nil)
+	s := serve(t, p.config()+guest+`allowed_models = ["fast", "both"]`+cascade+shortcut)
+	s.ask("FAST", bearer("guest-key")...).has(200)
+	s.ask("Both", bearer("guest-key")...).has(200)
+	equal(t, p.models(), "a a")
 }
 
 func TestOnlyAllowAllServesUnlistedCallers(t *testing.T) {

@@ -19,16 +19,11 @@ func (x *exchange) plan() ([]upstream.Target, *wire.Error) {
 	if x.asked = x.request.Text("model"); !models.ValidName(x.asked) {
 		return nil, wire.Errorf(http.StatusBadRequest, "invalid_model", "model must be the name of a model: GET /v1/models lists them").About("model")
 	}
-	if err := x.caller.May(x.resolver, x.asked); err != nil {
+	name := x.resolver.Spelled(x.asked)
+	if err := cmp.Or(x.caller.May(x.resolver, name), x.refuseOtherModels()); err != nil {
 		return nil, err
 	}
-	// Some providers take more models to fall back on from these fields.
-	for _, field := range []string{"models", "fallbacks"} {
-		if x.caller.Restricted() && x.request.Has(field) {
-			return nil, wire.Errorf(http.StatusForbidden, "model_access_denied", "the caller %q may name a model only in model", x.caller.ID).About(field)
-		}
-	}
-	names, err := x.fittingModels()
+	names, err := x.fittingModels(x.resolver.Follow(name))
 	if err != nil {
 		return nil, err
 	}
@@ -47,8 +42,26 @@ func (x *exchange) plan() ([]upstream.Target, *wire.Error) {
 	return targets, nil
 }
 
-func (x *exchange) fittingModels() ([]string, *wire.Error) {
-	name := x.resolver.Follow(x.asked)
+// refuseOtherModels keeps a caller with a list from naming models for a provider to fall back on.
+func (x *exchange) refuseOtherModels() *wire.Error {
+	if !x.caller.Restricted() {
+		return nil
+	}
+	refuse := func(field string) *wire.Error {
+		return wire.Errorf(http.StatusForbidden, "model_access_denied", "the caller %q may name only one model, and only in model", x.caller.ID).About(field)
+	}
+	if strings.Contains(x.asked, ",") { // Helicone's list of fallbacks
+		return refuse("model")
+	}
+	for _, field := range []string{"models", "fallbacks", "providerOptions"} {
+		if x.request.Has(field) {
+			return refuse(field)
+		}
+	}
+	return nil
+}
+
+func (x *exchange) fittingModels(name string) ([]string, *wire.Error) {
 	if !x.resolver.IsSelector(name) {
 		return []string{name}, nil
 	}

@@ -55,7 +55,7 @@ func (m *member) Defaults() { m.Weight = 1 }
 func Load(cfg *config.Config) *Resolver {
 	var tables file
 	cfg.Decode(&tables)
-	r := &Resolver{selectors: map[string]*selector{}, holders: map[string]string{}}
+	r := &Resolver{selectors: map[string]*selector{}, holders: map[string]string{}, spellings: map[string]string{}}
 	for name, id := range cfg.AgentNames() {
 		r.holders[name] = `the agent "` + id + `"`
 	}
@@ -142,6 +142,7 @@ func (r *Resolver) Claim(table *config.Table, key, name, what string) bool {
 		return false
 	}
 	r.holders[strings.ToLower(name)] = what + ` "` + name + `"`
+	r.spellings[strings.ToLower(name)] = name
 	return true
 }
 

@@ -39,6 +39,13 @@ type Resolver struct {
 	selectors map[string]*selector
 	entries   []Entry
 	holders   map[string]string // what has each name, in lower case
+	spellings map[string]string // of the names that were claimed, by their lower case
+}
+
+// Spelled returns a selector's or a local model's name as the config writes it, and any other
+// as it is. Access lists ignore case, so another spelling must not lead somewhere else.
+func (r *Resolver) Spelled(name string) string {
+	return cmp.Or(r.spellings[strings.ToLower(name)], name)
 }
 
 // Entries lists the selectors, shortcuts first.
