@@ -135,16 +135,16 @@ func TestKillLosesNoMessageOnAnyChannel(t *testing.T) {
 
 func TestFailedSendsArriveOnceOnAnyChannel(t *testing.T) {
 	onEveryChannel(t, func(s *chatScene) {
-		s.chatService.Fail(1, fakechat.RateLimited)
-		s.chatService.Fail(2, fakechat.Unavailable)
+		s.Fail(1, fakechat.RateLimited)
+		s.Fail(2, fakechat.Unavailable)
 		s.expect("first", "ECHO[first]")
 
-		s.chatService.Fail(1, fakechat.Blocked)
+		s.Fail(1, fakechat.Blocked)
 		s.expect("second", "would not take")
 		s.expect("!retry", "ECHO[second]")
 
-		s.chatService.Fail(1, fakechat.Pass)
-		s.chatService.Fail(fakechat.Always, fakechat.Unavailable)
+		s.Fail(1, fakechat.Pass)
+		s.Fail(fakechat.Always, fakechat.Unavailable)
 		filler := strings.Repeat("word ", 320)[:1550] + "\n\n"
 		s.expect(s.file("part-one "+filler+"part-two "+filler+"part-three "+filler), "part-one")
 		daemon.Eventually(s.T, "the second part to fail", func() bool { return strings.Contains(s.home.Ask("!why"), "Undelivered so far") })
@@ -190,7 +190,7 @@ func TestRepliesReadAsWrittenOnAnyChannel(t *testing.T) {
 			equal(s.T, strings.Count(text, line), 1)
 		}
 		if s.refusesMarkup {
-			s.chatService.Fail(1, fakechat.BadMarkup)
+			s.Fail(1, fakechat.BadMarkup)
 			s.expect(s.file("**again** `plain`"), "again plain")
 		}
 	})

@@ -77,6 +77,7 @@ func (s Suite) Run(t *testing.T) {
 		{"shows typing", (*scene).types},
 		{"returns a tapped button's command", (*scene).buttons},
 		{"sends files", (*scene).sendsFiles},
+		{"sends an empty file, or says that it is empty", (*scene).sendsEmptyFiles},
 		{"fetches files", (*scene).fetchesFiles},
 	} {
 		t.Run(check.name, func(t *testing.T) {
@@ -251,6 +252,16 @@ func (s *scene) sendsFiles() {
 	Eventually(s, "the person has the file", func() bool {
 		return slices.ContainsFunc(s.person.Shown(), func(m Shown) bool { return string(m.File) == fileData })
 	})
+}
+
+func (s *scene) sendsEmptyFiles() {
+	s.needs(s.channel.Capabilities().MaxFileSize > 0)
+	file := artifacts.File{Path: filepath.Join(s.TempDir(), "empty.txt"), Name: "empty.txt", MIME: "text/plain"}
+	if err := os.WriteFile(file.Path, nil, 0o600); err != nil {
+		s.Fatal(err)
+	}
+	s.send(s.say("hello"), channels.Outgoing{File: &file}, true)
+	Eventually(s, "the person has the file, or word of it", func() bool { return len(s.person.Shown()) > 0 })
 }
 
 func (s *scene) fetchesFiles() {

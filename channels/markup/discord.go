@@ -17,7 +17,7 @@ var discordTags = map[style]tag{
 
 // discordMarks matches an address, which Discord takes whole, backslashes and all, or else
 // something that ends in a mark that it would act on.
-var discordMarks = regexp.MustCompile(`https?://[^\s<]+[^\s<.,:;"')\]]|[\\*_~|\[` + "`" + `]|<\b|<[@#:/]|:\b|(?m:^[ \t]*(?:[-#>]|\d+\.))`)
+var discordMarks = regexp.MustCompile(`https?://[^\s<]+[^\s<.,:;"')\]]|[\\*_~|\[` + "`" + `]|<[@#:/]|:\b|(?m:^[ \t]*(?:[-#>]|\d+\.))`)
 
 // EscapeDiscord makes plain text show as it is. Discord has no way to turn its markup off.
 func EscapeDiscord(text string) string {

@@ -27,6 +27,7 @@ func TestMarkdownBecomesDiscords(t *testing.T) {
 		"**b** _i_ ~~s~~ `a*b`":               "**b** *i* ~~s~~ `a*b`",
 		"2*3*4 __init__ a||b <@1> a < b :ok:": `2\*3\*4 \_\_init\_\_ a\|\|b \<@1> a < b \:ok:`,
 		"see https://example.com/a__b__c.":    "see https://example.com/a__b__c.",
+		"https://example.com/<id>":            "https://example.com/<id>",
 		"[a_b](https://example.com/a_b)":      `a\_b (https://example.com/a_b)`,
 		"3. c\n7. g\n\n-# small":              "3\\. c\n7\\. g\n\n\\-# small",
 		"> a\n> b\n\nc":                       "> a\n> b\n\nc",

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -167,6 +169,22 @@ func TestTheTokenGoesToNoOtherServer(t *testing.T) {
 	if _, err := b.Channel.(channels.Fetcher).Fetch(t.Context(), b.Next(t).Files[0]); err == nil || !strings.Contains(err.Error(), "not an upload") {
 		t.Errorf("got %v", err)
 	}
+}
+
+func TestAMendedTokenFileIsTakenUp(t *testing.T) {
+	service, inbox, path := fake.StartSlack(t), &channeltest.Inbox{}, filepath.Join(t.TempDir(), "token")
+	save := func(token string) {
+		if err := os.WriteFile(path, []byte(token+"\r\n"), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	save("xoxb-revoked")
+	channeltest.Run(t, channeltest.Build(t, slack.New, service.Config()+fmt.Sprintf("bot_token_file = %q", path)), inbox)
+	inbox.AwaitFault(t, "bot_token was refused")
+	service.Say("meanwhile")
+	save(fake.SlackBotToken)
+	inbox.Expect(t, "meanwhile")
+	inbox.AwaitFault(t, "")
 }
 
 func TestWrongSettingsAreExplained(t *testing.T) {

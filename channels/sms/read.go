@@ -165,7 +165,7 @@ func (h *webhook) sweep(ctx context.Context) error {
 func (h *webhook) history(ctx context.Context, of remote.Chat, since time.Time) (found []remote.Dated, err error) {
 	err = h.pages(ctx, chatPath(of.Address)+"/messages", url.Values{}, func(p page) bool {
 		for _, m := range p.Messages {
-			if m.ChatID, m.IsGroup = of.Chat, of.Group; m.Created.Before(since) {
+			if m.ChatID, m.IsGroup = of.Chat, of.Group; m.Created.Before(since) || len(m.Parts) == 0 { // one that was taken back has none
 				continue
 			}
 			for _, in := range h.read(m) {
