@@ -16,6 +16,8 @@ type listenerKey struct {
 type listener struct {
 	handler *Handler
 	stop    func()
+	// After a reload, an agent's last adapter may still be finishing when its next begins.
+	holds map[string]int
 }
 
 // Ports belong to the process, so the agents that share one meet here.
@@ -32,7 +34,7 @@ func Listen(host *adapters.Host, addr, agent, token string) (release func(), err
 	key := listenerKey{host.Answers, addr}
 	shared, isOpen := listeners[key]
 	if !isOpen {
-		shared.handler = NewHandler(host)
+		shared.handler, shared.holds = NewHandler(host), map[string]int{}
 	}
 	shared.handler.Admit(agent, token)
 	if !isOpen {
@@ -41,10 +43,11 @@ func Listen(host *adapters.Host, addr, agent, token string) (release func(), err
 		}
 		listeners[key] = shared
 	}
+	shared.holds[agent]++
 	return sync.OnceFunc(func() {
 		listenersMu.Lock()
 		defer listenersMu.Unlock()
-		if shared.handler.dismiss(agent) == 0 {
+		if shared.holds[agent]--; shared.holds[agent] == 0 && shared.handler.dismiss(agent) == 0 {
 			delete(listeners, key)
 			shared.stop()
 		}

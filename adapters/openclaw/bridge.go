@@ -121,7 +121,10 @@ func (b *Bridge) Reattach(ctx context.Context, turn adapters.Turn, handle string
 		var plugin struct {
 			Idempotent bool `json:"idempotent"`
 		}
-		err := b.request(ctx, http.MethodGet, nil, nil, &plugin)
+		err := b.Start(ctx) // the port may have been taken when we started
+		if err == nil {
+			err = b.request(ctx, http.MethodGet, nil, nil, &plugin)
+		}
 		if err == nil && plugin.Idempotent {
 			err = b.post(ctx, turn)
 		}
@@ -182,7 +185,9 @@ func (b *Bridge) request(ctx context.Context, method string, query url.Values, b
 	}
 	defer response.Body.Close()
 	content, _ := io.ReadAll(io.LimitReader(response.Body, maxResponseSize)) // the status decides
-	if response.StatusCode/100 != 2 {
+	if response.StatusCode == http.StatusGatewayTimeout {
+		return errors.New("a proxy in front of OpenClaw gave up waiting for it")
+	} else if response.StatusCode/100 != 2 {
 		return refusal(response.StatusCode, content)
 	}
 	_ = json.Unmarshal(content, into) // another bridge may answer otherwise

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 	"testing"
@@ -109,11 +110,57 @@ func TestBridgeHandsOverATurnThatNeverArrived(t *testing.T) {
 }
 
 func TestBridgeKeepsWaitingWhenOnlyTheResponseIsLost(t *testing.T) {
+	for name, lose := range map[string]func(http.ResponseWriter){
+		"dropped":           func(http.ResponseWriter) { panic(http.ErrAbortHandler) },
+		"a proxy's timeout": func(w http.ResponseWriter) { w.WriteHeader(http.StatusGatewayTimeout) },
+	} {
+		fake, r := startBridge(t)
+		fake.with(func() { fake.loseResponse = lose })
+		r.abandon(t, adapters.ErrTimedOut)
+		status := fake.callBack(object{"sessionKey": "calciforge:main:owner", "message": "done"})
+		if runs := len(fake.received()); runs != 1 || status != http.StatusOK {
+			t.Errorf("%s: the turn ran %d times, and its answer got %d", name, runs, status)
+		}
+	}
+}
+
+func TestAWaitingTurnOpensAReplyPortThatWasTakenAtTheStart(t *testing.T) {
 	fake, r := startBridge(t)
-	fake.with(func() { fake.dropResponse = true })
-	adaptertest.Contains(t, r.Say("", "hello"), "ECHO[hello]")
-	if runs := len(fake.received()); runs != 1 {
-		t.Errorf("the turn ran %d times", runs)
+	turn := r.Turn("owner", "", "hello")
+	r.Close()
+	endpoint, _ := url.Parse(fake.url)
+	addr := net.JoinHostPort("127.0.0.1", fmt.Sprint(fake.replyPort))
+	bridge := openclaw.NewBridge(openclaw.Settings{
+		ID: "main", AgentID: "main", Endpoint: endpoint, ReplyAddr: addr,
+		Token: func() (string, error) { return token, nil }, ReplyToken: func() (string, error) { return replyToken, nil },
+	}, r.Host)
+	defer bridge.Close()
+	squatter, err := net.Listen("tcp", addr)
+	adaptertest.Must(t, err)
+	if bridge.Start(t.Context()) == nil {
+		t.Fatal("it started on a port that is taken")
+	}
+	adaptertest.Must(t, squatter.Close())
+
+	r.detach(turn.ID, "calciforge:main:owner")
+	ctx, giveUp := context.WithTimeout(t.Context(), adaptertest.Patience)
+	defer giveUp()
+	result, err := routed{bridge, r.ledger}.attend(ctx, turn, func(ctx context.Context) (adapters.Result, error) {
+		return bridge.Reattach(ctx, turn, "calciforge:main:owner", &adaptertest.Recorder{})
+	})
+	adaptertest.Must(t, err)
+	adaptertest.Contains(t, result.Text, "ECHO[hello]")
+}
+
+func TestAnAgentThatAReloadBringsBackOutlastsItsEarlierAdapter(t *testing.T) {
+	fake, r := startBridge(t)
+	addr := net.JoinHostPort("127.0.0.1", fmt.Sprint(fake.replyPort))
+	next := openclaw.NewBridge(openclaw.Settings{ID: "main", ReplyAddr: addr, ReplyToken: func() (string, error) { return replyToken, nil }}, r.Host)
+	adaptertest.Must(t, next.Start(t.Context()))
+	defer next.Close()
+	r.Close()
+	if status := fake.callBack(object{"sessionKey": "k"}); status != http.StatusAccepted {
+		t.Errorf("a reply got %d", status)
 	}
 }
 

@@ -46,9 +46,10 @@ type fakeBridge struct {
 	url       string
 	replyPort int
 
-	mu           sync.Mutex
-	foreign      bool // it knows only what Calciforge's contract names
-	dropResponse bool // once, after it has taken the turn
+	mu      sync.Mutex
+	foreign bool // it knows only what Calciforge's contract names
+	// loseResponse takes the place of the response once, after it has taken the turn.
+	loseResponse func(http.ResponseWriter)
 	turns        []inbound
 	stopped      []string
 	requests     []string
@@ -114,9 +115,10 @@ func (f *fakeBridge) accept(w http.ResponseWriter, r *http.Request) {
 		text, problem := scripted(turn.Message, prior)
 		go f.callBack(object{"sessionKey": turn.SessionKey, "requestId": turn.RequestID, "message": text, "error": problem})
 	}
-	if f.dropResponse {
-		f.dropResponse = false
-		panic(http.ErrAbortHandler)
+	if lose := f.loseResponse; lose != nil {
+		f.loseResponse = nil
+		lose(w)
+		return
 	}
 	_, _ = w.Write([]byte(`{"ok":true}`))
 }
