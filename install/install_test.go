@@ -63,6 +63,18 @@ func TestInstallIsShownFirstDoneOnceAndReversed(t *testing.T) {
 	asAtFirst()
 }
 
+func TestADryRunDoesNotShowALastLineThatHasNoEnd(t *testing.T) {
+	t.Parallel()
+	for _, end := range []string{"\n", "\r\n"} {
+		config := strings.ReplaceAll("[[agents]]\nid = 'mine'\nkind = 'openai-compat'\napi_key = 'the-operators-key'", "\n", end)
+		options := newMachine(t, map[string]string{hubConfigPath: config}).options("name=plain,adapter=cli,command=cat")
+		options.DryRun = true
+		if output := expect(t, install.Install, options, `+id = "plain"`); strings.Contains(output, "the-operators-key") {
+			t.Errorf("the key shows in:\n%s", output)
+		}
+	}
+}
+
 func TestAHostThatFailsIsPutBackAndTheOthersGoOn(t *testing.T) {
 	t.Parallel()
 	hub, good, invalid, silent := newMachine(t, nil), newClaw(t), newClaw(t), newClaw(t)

@@ -142,10 +142,19 @@ func Write(old File, content []byte, mode fs.FileMode) []Step {
 func Edit(old File, text string, mode fs.FileMode) []Step {
 	steps := Write(old, []byte(text), mode)
 	for i := range steps {
-		diff, _ := udiff.ToUnified("old", "new", old.Text, udiff.Lines(old.Text, text), 0) // the edits are its own
+		before, after := endLastLine(old.Text), endLastLine(text)
+		diff, _ := udiff.ToUnified("old", "new", before, udiff.Lines(before, after), 0) // the edits are its own
 		steps[i].Diff = strings.TrimPrefix(diff, "--- old\n+++ new\n")
 	}
 	return steps
+}
+
+// endLastLine keeps a last line out of a diff when all that changes is that more follow it.
+func endLastLine(text string) string {
+	if text = strings.ReplaceAll(text, "\r\n", "\n"); text == "" || strings.HasSuffix(text, "\n") {
+		return text
+	}
+	return text + "\n"
 }
 
 // Remove plans to remove a file, if there is one.
