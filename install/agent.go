@@ -8,9 +8,9 @@ import (
 	"net"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 
+	"github.com/calciforge/calciforge/adapters/openclaw"
 	"github.com/calciforge/calciforge/install/configedit"
 	"github.com/calciforge/calciforge/install/host"
 	"github.com/calciforge/calciforge/internal/listen"
@@ -140,19 +140,9 @@ func bridged(doc *configedit.Document, except string) (ids, addresses []string) 
 		return nil, nil
 	}
 	for _, agent := range cfg.Agents {
-		var keys struct {
-			Transport string `toml:"transport"`
-			Bind      string `toml:"reply_bind"`
-			Port      int    `toml:"reply_port"`
+		if address := openclaw.ReplyAddr(agent); address != "" && !strings.EqualFold(agent.ID, except) {
+			ids, addresses = append(ids, agent.ID), append(addresses, address)
 		}
-		if agent.Decode(&keys); agent.Kind != openClawKind || keys.Transport == "websocket" || strings.EqualFold(agent.ID, except) {
-			continue
-		}
-		port := defaultReplyPort
-		if keys.Port != 0 {
-			port = strconv.Itoa(keys.Port)
-		}
-		ids, addresses = append(ids, agent.ID), append(addresses, withPort(cmp.Or(keys.Bind, "127.0.0.1"), port))
 	}
 	return ids, addresses
 }
@@ -161,7 +151,7 @@ func bridged(doc *configedit.Document, except string) (ids, addresses []string) 
 func sharer(doc *configedit.Document, name, endpoint string) string {
 	ids, _ := bridged(doc, name)
 	for _, id := range ids {
-		if strings.EqualFold(strings.TrimRight(doc.Text(id, "endpoint"), "/"), strings.TrimRight(endpoint, "/")) {
+		if openclaw.SameGateway(doc.Text(id, "endpoint"), endpoint) {
 			return id
 		}
 	}
@@ -191,6 +181,10 @@ func replyAddress(doc *configedit.Document, c *claw) (string, error) {
 	}
 	address := withPort(cmp.Or(c.values["reply_bind"], bind), port)
 	ids, addresses := bridged(doc, c.Name)
+	// The plugin has one replyWebhook for all of its agents.
+	if i := slices.Index(ids, sharer(doc, c.Name, c.values["endpoint"])); i >= 0 && !strings.HasSuffix(addresses[i], ":"+port) {
+		return "", fmt.Errorf("reply_webhook would take the replies of this OpenClaw away from the agent %q, which listens on %s: give that port", ids[i], addresses[i])
+	}
 	for i, other := range addresses {
 		switch {
 		case !strings.HasSuffix(other, ":"+port):

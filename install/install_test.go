@@ -140,7 +140,9 @@ func TestTwoAgentsShareOneBridge(t *testing.T) {
 	hub, claw := newHub(t), newClaw(t)
 	expect(t, install.Install, hub.options(claw.spec("first")), "ok first\n")
 	defer unchangedLater(claw)()
-	expect(t, install.Install, hub.options(claw.spec("second")+",auth_token=another"), "failed second", `"first" uses this OpenClaw`)
+	expect(t, install.Install, hub.options(claw.spec("second")+",reply_webhook=http://hub.test:18800/hooks/reply"), "failed second", `away from the agent "first"`)
+	respelled := ",endpoint=http://" + claw.name + ":18789/calciforge/inbound"
+	expect(t, install.Install, hub.options(claw.spec("second")+respelled+",auth_token=another"), "failed second", `"first" uses this OpenClaw`)
 	expect(t, install.Install, hub.options(claw.spec("second")), "ok second\n")
 	expect(t, install.Uninstall, hub.options(claw.spec("first")), "ok first\n")
 	contains(t, hub.snapshot(), "second.token", "calciforge.service.pid")

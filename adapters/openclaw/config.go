@@ -82,6 +82,22 @@ func (p placement) replyAddr() string {
 	return net.JoinHostPort(cmp.Or(strings.Trim(p.ReplyBind, "[] "), "127.0.0.1"), strconv.Itoa(p.ReplyPort))
 }
 
+// SameGateway reports whether two endpoints are spellings of one.
+func SameGateway(a, b string) bool {
+	return placement{Endpoint: a}.gateway() == placement{Endpoint: b}.gateway()
+}
+
+// ReplyAddr is where an agent listens for a bridge's replies, or "" if it has no bridge.
+func ReplyAddr(agent config.Agent) string {
+	if agent.Kind != Kind {
+		return ""
+	}
+	if p := placementOf(agent); p.Transport == transportBridge {
+		return p.replyAddr()
+	}
+	return ""
+}
+
 // New is the adapters.Factory of Kind.
 func New(cfg config.Agent, host *adapters.Host) adapters.Agent {
 	place := placementOf(cfg)
