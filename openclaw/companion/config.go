@@ -41,6 +41,8 @@ func useMemory(_ context.Context, p *reconcile.Plan) error {
 	p.EnablePlugin(memory.ID, dir)
 	p.Set(memory.ID, "plugins", "slots", "memory")
 	p.Set(true, "plugins", "entries", memory.ID, "hooks", "allowConversationAccess")
+	// Out of the slot, it would still fill local files by night, and offer tools under our names.
+	p.Set(false, "plugins", "entries", "memory-core", "enabled")
 	p.Set(false, "hooks", "internal", "entries", "session-memory", "enabled")
 	for _, tool := range []string{"memory_store", "ci_list_intents", "ci_run_intent"} {
 		p.AllowTool(tool)

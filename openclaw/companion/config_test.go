@@ -26,6 +26,7 @@ func TestEachPartIsWrittenWithoutItsKey(t *testing.T) {
 	expect(t, config,
 		"plugins.slots.memory", `"companionintelligence"`,
 		"plugins.entries.companionintelligence", `{"enabled":true,"hooks":{"allowConversationAccess":true}}`,
+		"plugins.entries.memory-core", `{"enabled":false}`,
 		"tools", `{"alsoAllow":["memory_store","ci_list_intents","ci_run_intent"]}`,
 		"hooks", `{"allowRequestSessionKey":false,"enabled":true,"internal":{"entries":{"session-memory":{"enabled":false}}},"token":"${HUB_WAKE_SECRET}"}`,
 		"mcp.servers.ci-hub", `{"connectionTimeoutMs":60000,"headers":{"Authorization":"Bearer ${HUB_MCP_API_KEY}"},"requestTimeoutMs":180000,"transport":"streamable-http","url":"http://hub.test/api/mcp"}`,

@@ -91,9 +91,13 @@ func supervise(t testing.TB, command string, runtime reconcile.Runtime) *supervi
 	return s
 }
 
-// post returns the status, or 0 if no answer came.
 func post(t testing.TB, s *supervisor.Supervisor, path, token, body string) int {
-	request, err := http.NewRequest(http.MethodPost, "http://"+s.Addr+path, strings.NewReader(body))
+	return send(t, s, http.MethodPost, path, token, body)
+}
+
+// send returns the status, or 0 if no answer came.
+func send(t testing.TB, s *supervisor.Supervisor, method, path, token, body string) int {
+	request, err := http.NewRequest(method, "http://"+s.Addr+path, strings.NewReader(body))
 	must(t, err)
 	request.Header = http.Header{"Authorization": {"Bearer " + token}, "Content-Type": {"application/json"}}
 	response, err := hubClient.Do(request)
