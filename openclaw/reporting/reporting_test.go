@@ -135,7 +135,7 @@ func TestPrivateFieldsAndTheMachineStayOut(t *testing.T) {
 	home, _ := os.Getwd()
 	report(env{"SENTRY_DSN": dsn, "HOME": home}, func(log *slog.Logger) {
 		log = log.With("port", 7, "apiKey", "LEAK").WithGroup("child")
-		for _, name := range strings.Fields("password secret token authorization cookie jwt dsn pepper private_key APP_SEED body user hostname locale timezone stderr output") {
+		for name := range strings.FieldsSeq("password secret token authorization cookie jwt dsn pepper private_key APP_SEED body user hostname locale timezone stderr output") {
 			log = log.With(name, "LEAK")
 		}
 		log.Error("broken", "headers", http.Header{"X-Ci-Hub-User-Id": {"LEAK"}, "Accept": {"text/html"}})

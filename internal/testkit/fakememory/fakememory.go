@@ -46,11 +46,11 @@ func Start(t testing.TB) *Server {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /api/health", func(http.ResponseWriter, *http.Request) {})
 	for route, answer := range map[string]func(*http.Request) (int, any, error){
-		"GET /api/memory/context":                func(*http.Request) (int, any, error) { return http.StatusOK, object{"block": Profile}, nil },
+		"GET /api/memory/context":                always(object{"block": Profile}),
 		"POST /api/memory/recall":                s.recall,
 		"POST /api/memory/write":                 s.write,
 		"POST /api/memory/turn":                  s.turn,
-		"GET /api/agent/intents":                 catalog,
+		"GET /api/agent/intents":                 always(catalog()),
 		"POST /api/agent/intents/{name}/execute": s.execute,
 		"/":                                      func(*http.Request) (int, any, error) { return 0, nil, errors.New("no such route") },
 	} {
@@ -176,7 +176,11 @@ func (s *Server) turn(r *http.Request) (int, any, error) {
 	return http.StatusCreated, object{"created": created, "skipped": len(turn.Messages) - created}, nil
 }
 
-func catalog(*http.Request) (int, any, error) {
+func always(body object) func(*http.Request) (int, any, error) {
+	return func(*http.Request) (int, any, error) { return http.StatusOK, body, nil }
+}
+
+func catalog() object {
 	intent := func(domain, verb, parameter string, destructive bool) object {
 		return object{
 			"name": domain + "." + verb, "tool": domain + "_" + verb, "domain": domain, "title": verb, "description": verb + " in " + domain,
@@ -184,11 +188,11 @@ func catalog(*http.Request) (int, any, error) {
 			"privacy":    object{"access": "read", "sensitivity": "personal", "destructive": destructive, "external": false},
 		}
 	}
-	return http.StatusOK, object{
+	return object{
 		"version": 1,
 		"domains": []object{{"key": "places", "title": "Places", "description": "Where"}, {"key": "memory", "title": "Memory", "description": "What"}},
 		"intents": []object{intent("places", "find", "query", false), intent("memory", "forget", "id", true)},
-	}, nil
+	}
 }
 
 func (s *Server) execute(r *http.Request) (int, any, error) {
