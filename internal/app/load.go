@@ -18,6 +18,7 @@ import (
 	channelkinds "github.com/calciforge/calciforge/channels/all"
 	"github.com/calciforge/calciforge/gateway"
 	"github.com/calciforge/calciforge/internal/config"
+	"github.com/calciforge/calciforge/internal/scan"
 	"github.com/calciforge/calciforge/internal/secretpage"
 	"github.com/calciforge/calciforge/internal/suggest"
 	"github.com/calciforge/calciforge/router"
@@ -77,6 +78,7 @@ type App struct {
 	Agents   map[string]adapters.Agent
 	Channels []router.Channel // the enabled ones
 	Gateway  *gateway.Gateway
+	Scanner  *scan.Scanner
 	Log      *slog.Logger
 
 	host        *adapters.Host
@@ -111,7 +113,7 @@ func (a *App) build() {
 	a.buildChannels()
 	a.pages = secretpage.New(a.Config, a.Log)
 	a.Gateway = gateway.New(a.Config, gateway.Options{Log: a.Log, StateDir: a.Setup.Dirs.State(), Version: a.Setup.Version, ProxyOnly: a.Setup.ProxyOnly})
-	a.Config.Inert("security")
+	a.Scanner = scan.New(a.Config)
 }
 
 func (a *App) check(notes io.Writer) error {
