@@ -116,6 +116,16 @@ func (w *wire) await(t rapid.TB, id string) (replies []channels.Outgoing) {
 
 func (w *wire) say(t rapid.TB, text string) []channels.Outgoing { return w.await(t, w.post(t, text)) }
 
+// eventually waits until done holds of the store.
+func (w *wire) eventually(t testing.TB, done func(*sessions.Tx) bool) {
+	t.Helper()
+	for deadline, held := time.Now().Add(time.Minute), false; !held; time.Sleep(time.Millisecond) {
+		if err := w.store.Do(func(tx *sessions.Tx) { held = done(tx) }); err != nil || time.Now().After(deadline) {
+			t.Fatalf("the store never came to the state expected: %v", err)
+		}
+	}
+}
+
 // shown is replies as a person sees them, a file by its name in brackets.
 func shown(replies []channels.Outgoing) string {
 	var lines []string

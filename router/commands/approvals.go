@@ -40,7 +40,9 @@ func (r *Request) decide(command, id string, decision adapters.Decision) Reply {
 		case 0:
 			return refuse("Nothing is waiting for your approval.")
 		case 1:
-			id = mine[0].ID
+			if id = mine[0].ID; decision.Allowed && r.isHeldUp(id) {
+				return refuse("Nothing was approved, because the request had not reached you yet. Once you have read it, send `!approve %s`.", id)
+			}
 		default:
 			lines := []string{"Several requests are waiting. Say which:", ""}
 			for _, request := range mine {
@@ -63,4 +65,13 @@ func (r *Request) decide(command, id string, decision adapters.Decision) Reply {
 		return say("Allowed, once.")
 	}
 	return say("Denied.")
+}
+
+// isHeldUp reports whether a request's prompt is stuck in the outbox. Someone who gets no
+// response repeats their !approve, which must not allow the agent's next request unread.
+func (r *Request) isHeldUp(approval string) bool {
+	owed := r.Tx.DeliveriesOf(r.From.Owner)
+	at := slices.IndexFunc(owed, func(d sessions.Delivery) bool { return d.About.Approval == approval })
+	return at >= 0 && (owed[at].Fault != "" ||
+		slices.ContainsFunc(owed[:at], func(d sessions.Delivery) bool { return !d.Refused && d.To == owed[at].To }))
 }
