@@ -54,6 +54,12 @@ func (tx *Tx) SaveDelivery(d Delivery) {
 	tx.exec(`UPDATE outbox SET parts_sent = ?, fault = ?, refused = ? WHERE id = ?`, d.PartsSent, d.Fault, d.Refused, d.ID)
 }
 
+// SetAside keeps a part of a delivery as a refused message of its own.
+func (tx *Tx) SetAside(from int64, part Message, fault string) {
+	tx.exec(`INSERT INTO outbox (identity, scope, channel, created_at, message, fault, refused)
+		SELECT identity, scope, channel, created_at, ?, ?, TRUE FROM outbox WHERE id = ?`, tx.encode(part), fault, from)
+}
+
 // RemoveDelivery takes a message out of the outbox.
 func (tx *Tx) RemoveDelivery(id int64) { tx.exec(`DELETE FROM outbox WHERE id = ?`, id) }
 

@@ -49,3 +49,8 @@ func split(message sessions.Message, can channels.Capabilities) (parts []part) {
 	}
 	return parts
 }
+
+// fileOf makes one of a message's file parts a message of its own.
+func fileOf(message sessions.Message, file part) sessions.Message {
+	return sessions.Message{To: message.To, Files: []artifacts.File{*file.File}, About: file.About, Session: message.Session}
+}

@@ -34,14 +34,18 @@ func (c *Courier) deliver(p parcel) bool {
 		id, err := c.send(p.Delivery, next, replace)
 		if errors.Is(err, errLeft) {
 			return false
-		} else if err != nil {
-			c.giveUp(line, p.Delivery, next, err)
+		} else if err != nil && next.File == nil {
+			p.Fault, p.Refused = err.Error(), true
+			c.record(func(tx *sessions.Tx) { tx.SaveDelivery(p.Delivery) })
+			c.tellRefusal(line, p.Message, "part of an answer", err)
 			return true
 		}
 		replace, p.Fault = "", ""
 		p.PartsSent++
 		c.record(func(tx *sessions.Tx) {
-			if id != "" && p.Session != 0 {
+			if err != nil { // one refused file must not keep back the others
+				tx.SetAside(p.ID, fileOf(p.Message, next), err.Error())
+			} else if id != "" && p.Session != 0 {
 				tx.RecordSent(p.To, id, p.Session)
 			}
 			if p.PartsSent == len(parts) {
@@ -50,6 +54,9 @@ func (c *Courier) deliver(p parcel) bool {
 				tx.SaveDelivery(p.Delivery)
 			}
 		})
+		if err != nil {
+			c.tellRefusal(line, fileOf(p.Message, next), "the file "+next.File.Name, err)
+		}
 	}
 	if stale != "" {
 		p.preview.remove(stale)
@@ -116,17 +123,10 @@ func (c *Courier) noteFault(delivery *sessions.Delivery, fault error) {
 	c.record(func(tx *sessions.Tx) { tx.SaveDelivery(*delivery) })
 }
 
-// giveUp keeps a refused message stored, where !why explains it and !retry sends it again.
-func (c *Courier) giveUp(line Line, delivery sessions.Delivery, refused part, fault error) {
-	c.log.Error("the channel refused a message", "channel", delivery.To.Channel, "error", fault)
-	delivery.Fault, delivery.Refused = fault.Error(), true
-	c.record(func(tx *sessions.Tx) { tx.SaveDelivery(delivery) })
-
-	what := "part of an answer"
-	if refused.File != nil {
-		what = "the file " + refused.File.Name
-	}
-	notice := channels.Outgoing{Address: delivery.To.Address, About: delivery.About, Plain: true}
+// tellRefusal says that a message stays stored, where !why explains it and !retry sends it again.
+func (c *Courier) tellRefusal(line Line, refused sessions.Message, what string, fault error) {
+	c.log.Error("the channel refused a message", "channel", refused.To.Channel, "error", fault)
+	notice := channels.Outgoing{Address: refused.To.Address, About: refused.About, Plain: true}
 	notice.About.Outcome = channels.Failed
 	notice.Text = "This chat would not take " + what + ". It is kept: !why gives the reason, and !retry sends it again, here or in another app."
 	_, _ = line.Send(c.sending, notice) // whatever refused the message may refuse this too

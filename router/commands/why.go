@@ -21,8 +21,8 @@ func why(r *Request, _ string) Reply {
 		if len(record.Tried) > 0 {
 			lines = append(lines, markup.Escape("It went there because "+strings.Join(record.Tried, " and ")+" could not take it."))
 		}
-		if record.EndedAt != 0 && record.DeliveredAt == 0 {
-			lines = append(lines, r.whyUndelivered(record))
+		if reason := r.whyUndelivered(record); reason != "" {
+			lines = append(lines, reason)
 		}
 		lines = append(lines, r.timeline(record))
 	}
@@ -56,6 +56,9 @@ func (r *Request) whyUndelivered(record sessions.Record) string {
 	owed := only(r.Tx.DeliveriesOf(r.From.Owner), func(d sessions.Delivery) bool { return d.Fault != "" && d.To == record.Conversation })
 	if at := slices.IndexFunc(owed, func(d sessions.Delivery) bool { return d.Refused && d.About.Turn == record.ID }); at >= 0 {
 		return markup.Escape("Undelivered: "+record.Channel+" refused it ("+owed[at].Fault+").") + " `!retry` sends it here."
+	}
+	if record.EndedAt == 0 || record.DeliveredAt != 0 {
+		return ""
 	}
 	if at := slices.IndexFunc(owed, func(d sessions.Delivery) bool { return !d.Refused }); at >= 0 {
 		return markup.Escape("Undelivered so far, and still being tried on " + record.Channel + " (" + owed[at].Fault + ").")

@@ -1,0 +1,44 @@
+package router_test
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/calciforge/calciforge/adapters"
+	"github.com/calciforge/calciforge/channels"
+)
+
+// maker leaves a file for each word of the prompt, and fails if that is "fail".
+var maker = acting(func(_ context.Context, turn adapters.Turn, _ adapters.Events) (_ adapters.Result, err error) {
+	if turn.Prompt == "fail" {
+		return adapters.Result{}, &adapters.Failure{Class: adapters.Crashed, Sentence: "It crashed."}
+	}
+	for name := range strings.FieldsSeq(turn.Prompt) {
+		err = errors.Join(err, os.WriteFile(filepath.Join(turn.OutDir, name), []byte(name), 0o600))
+	}
+	return adapters.Result{Text: "made"}, err
+})
+
+func refuseFile(name, reason string) func(channels.Outgoing) error {
+	return func(message channels.Outgoing) error {
+		if message.File != nil && message.File.Name == name {
+			return &channels.SendError{Permanent: true, Err: errors.New(reason)}
+		}
+		return nil
+	}
+}
+
+func TestARefusedFileKeepsBackNoOther(t *testing.T) {
+	w := start(t, maker, "")
+	w.fail(refuseFile("a.exe", "no programs"))
+	holds(t, w.say(t, "a.exe b.txt"), "made", "would not take the file a.exe", "[b.txt]")
+	holds(t, w.say(t, "!why"), "no programs")
+	w.heal()
+	if got := shown(w.say(t, "!retry")); got != "[a.exe]" {
+		t.Errorf("!retry should send the refused file alone, and sent:\n%s", got)
+	}
+}
