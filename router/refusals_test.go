@@ -3,6 +3,7 @@ package router_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -41,4 +42,22 @@ func TestARefusedFileKeepsBackNoOther(t *testing.T) {
 	if got := shown(w.say(t, "!retry")); got != "[a.exe]" {
 		t.Errorf("!retry should send the refused file alone, and sent:\n%s", got)
 	}
+}
+
+func TestRetryRunsTheTurnThatFailedAfterARefusal(t *testing.T) {
+	w := start(t, maker, "")
+	w.fail(refuseFile("a.exe", "no programs"))
+	w.say(t, "a.exe")
+	holds(t, w.say(t, "fail"), "Send `!retry`")
+	holds(t, w.say(t, "!retry"), "Running again: `fail`")
+}
+
+func TestARetryButtonWorksHoweverManyTurnsFailedSince(t *testing.T) {
+	w := start(t, maker, "")
+	first := w.say(t, "fail")[0].About.Turn
+	for range 100 {
+		w.say(t, "fail")
+	}
+	holds(t, w.say(t, fmt.Sprint("!retry ", first)), "Running again")
+	holds(t, w.say(t, fmt.Sprint("!retry ", first)), "nothing to retry")
 }

@@ -43,13 +43,15 @@ type Record struct {
 	EndedAt, DeliveredAt Time
 }
 
+const recordColumns = turnColumns + `, class, reply, ended_at, delivered_at`
+
 func (r *Record) fields() []any {
 	return append(r.Turn.fields(), &r.Class, &r.Reply, &r.EndedAt, &r.DeliveredAt)
 }
 
 // LastMessage returns the turns that the owner's latest message led to.
 func (tx *Tx) LastMessage(owner Owner) []Record {
-	const columns = `SELECT ` + turnColumns + `, class, reply, ended_at, delivered_at FROM turns WHERE identity = ? AND scope = ?`
+	const columns = `SELECT ` + recordColumns + ` FROM turns WHERE identity = ? AND scope = ?`
 	records := append(
 		list(tx, (*Record).fields, columns+` AND ended_at = 0`, owner.Identity, owner.Scope),
 		list(tx, (*Record).fields, columns+` AND ended_at > 0 ORDER BY ended_at DESC LIMIT 64`, owner.Identity, owner.Scope)...)

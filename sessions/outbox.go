@@ -19,20 +19,21 @@ type Message struct {
 type Delivery struct {
 	ID int64
 	Message
+	CreatedAt Time
 	PartsSent int
 	Fault     string // why the last attempt failed
 	Refused   bool   // the service will not take it, so it is no longer tried
 }
 
-const deliveryColumns = `id, message, parts_sent, fault, refused`
+const deliveryColumns = `id, message, created_at, parts_sent, fault, refused`
 
 func (d *Delivery) fields() []any {
-	return []any{&d.ID, decoded{&d.Message}, &d.PartsSent, &d.Fault, &d.Refused}
+	return []any{&d.ID, decoded{&d.Message}, &d.CreatedAt, &d.PartsSent, &d.Fault, &d.Refused}
 }
 
 // AddDelivery puts a message in the outbox.
 func (tx *Tx) AddDelivery(owner Owner, message Message) Delivery {
-	d := Delivery{Message: message}
+	d := Delivery{Message: message, CreatedAt: tx.now}
 	tx.get([]any{&d.ID}, `INSERT INTO outbox (identity, scope, channel, created_at, message) VALUES (?, ?, ?, ?, ?) RETURNING id`,
 		owner.Identity, owner.Scope, message.To.Channel, int64(tx.now), tx.encode(message))
 	return d

@@ -153,12 +153,19 @@ func (tx *Tx) UnansweredTurn(agent, uuid string) (t Turn, found bool) {
 	return t, found
 }
 
-// Retryable lists the owner's turns that ended with no answer after since, and have not
-// been run again, the last to end first.
-func (tx *Tx) Retryable(owner Owner, since Time) []Turn {
-	return list(tx, (*Turn).fields, `SELECT `+turnColumns+` FROM turns
-		WHERE identity = ? AND scope = ? AND ended_at > 0 AND ended_at > ? AND state <> 'answered' AND NOT retried
-		ORDER BY ended_at DESC LIMIT 100`, owner.Identity, owner.Scope, int64(since))
+const retryable = `SELECT ` + recordColumns + ` FROM turns
+	WHERE identity = ? AND scope = ? AND ended_at > 0 AND state <> 'answered' AND NOT retried`
+
+// Retryable finds one of the owner's turns, if it ended with no answer and has not been run again.
+func (tx *Tx) Retryable(owner Owner, id int64) (r Record, found bool) {
+	found = tx.get(r.fields(), retryable+` AND id = ?`, owner.Identity, owner.Scope, id)
+	return r, found
+}
+
+// LastRetryable finds the last such turn to end, if that was after since.
+func (tx *Tx) LastRetryable(owner Owner, since Time) (r Record, found bool) {
+	found = tx.get(r.fields(), retryable+` AND ended_at > ? ORDER BY ended_at DESC LIMIT 1`, owner.Identity, owner.Scope, int64(since))
+	return r, found
 }
 
 // MarkRetried records that a turn has been run again as a new one.

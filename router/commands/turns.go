@@ -89,21 +89,22 @@ func (r *Request) meant(turns []sessions.Turn) []sessions.Turn {
 }
 
 func retry(r *Request, args string) Reply {
-	if args == "" && r.resendRefused() {
-		return Reply{}
-	}
-	since := r.Tx.Now().Add(-retryWindow)
-	number, numbered := turnNumber(args)
-	if numbered {
-		since = 0
-	} else if args != "" {
+	var record sessions.Record
+	var found bool
+	switch number, numbered := turnNumber(args); {
+	case numbered:
+		record, found = r.Tx.Retryable(r.From.Owner, number)
+	case args != "":
 		return misused("retry")
+	default:
+		if record, found = r.Tx.LastRetryable(r.From.Owner, r.Tx.Now().Add(-retryWindow)); r.resendRefused(record.EndedAt) {
+			return Reply{}
+		}
 	}
-	candidates := only(r.Tx.Retryable(r.From.Owner, since), func(turn sessions.Turn) bool { return !numbered || turn.ID == number })
-	if len(candidates) == 0 {
+	if !found {
 		return refuse("There is nothing to retry.")
 	}
-	turn := candidates[0]
+	turn := record.Turn
 	r.Tx.MarkRetried(turn.ID)
 	r.Router.Notify(r.Tx, r.From, "Running again: "+Quoted(turn.Prompt))
 	if turn.RecapOf != 0 { // back to the agent that it was meant for
@@ -114,12 +115,17 @@ func retry(r *Request, args string) Reply {
 	return Reply{}
 }
 
-func (r *Request) resendRefused() bool {
+// resendRefused sends again what chats refused, unless a turn has failed since: a file that is
+// refused every time must not stand in the way of that.
+func (r *Request) resendRefused(lastFailure sessions.Time) bool {
 	refused := only(r.Tx.DeliveriesOf(r.From.Owner), func(d sessions.Delivery) bool { return d.Refused })
+	if !slices.ContainsFunc(refused, func(d sessions.Delivery) bool { return d.CreatedAt >= lastFailure }) {
+		return false
+	}
 	for i, delivery := range refused {
 		r.Router.Resend(r.Tx, r.From, delivery, i == len(refused)-1)
 	}
-	return len(refused) > 0
+	return true
 }
 
 func queue(r *Request, args string) Reply {
