@@ -140,7 +140,7 @@ func (r *Router) tell(tx *sessions.Tx, turn sessions.Turn, e ending) (messages [
 		messages = append(messages, answer)
 	}
 	for _, note := range e.Notes {
-		messages = append(messages, r.turnMessage(turn, session, markup.Escape(note)))
+		messages = append(messages, r.turnMessage(turn, session, markup.Escape(r.clean(note))))
 	}
 	if e.outcome == channels.Answered {
 		return messages

@@ -5,6 +5,7 @@ package router
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"maps"
 	"sync"
@@ -61,7 +62,7 @@ func New(store *sessions.Store, host *adapters.Host) *Router {
 	r.current.Store(&cast{})
 	r.working, r.stopWorking = context.WithCancelCause(context.Background())
 	r.lanes = newLanes(r.working, r.runTurn)
-	r.courier = delivery.NewCourier(store, r.line, r.log)
+	r.courier = delivery.NewCourier(store, r.line, r.clean, r.log)
 	host.Artifacts = artifacts.NewStore(host.Dirs.Artifacts(), r.owedFiles)
 	host.Answers = answers{r}
 	return r
@@ -119,8 +120,19 @@ func (r *Router) Status() commands.Status {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	status.Ended, status.TurnTime = maps.Clone(r.ended), r.turnTime
-	status.ChannelFaults, status.AgentFaults = maps.Clone(r.channelFaults), maps.Clone(r.agentFaults)
+	status.ChannelFaults, status.AgentFaults = r.masked(r.channelFaults), r.masked(r.agentFaults)
 	return status
+}
+
+// masked hides secrets before faults are escaped as Markdown, which can change a secret's spelling.
+func (r *Router) masked(faults map[string]error) map[string]error {
+	faults = maps.Clone(faults)
+	for name, fault := range faults {
+		if fault != nil {
+			faults[name] = errors.New(r.clean(fault.Error()))
+		}
+	}
+	return faults
 }
 
 // Models returns the resolver behind !model.

@@ -178,7 +178,7 @@ func (r *run) fallBack(tx *sessions.Tx, outcome ending) bool {
 		if session.Dir != r.session.Dir {
 			continue // the same name, but another project
 		}
-		r.Notify(tx, turn.Origin, markup.Escape(r.session.Label()+": "+outcome.sentence+" "+agent.ID+" takes your message instead."))
+		r.Notify(tx, turn.Origin, markup.Escape(r.session.Label()+": "+r.clean(outcome.sentence)+" "+agent.ID+" takes your message instead."))
 		turn.RecapOf = cmp.Or(turn.RecapOf, turn.Session)
 		turn.Agent, turn.Session, turn.State, turn.Model, turn.Handle = agent.ID, session.ID, sessions.Queued, "", ""
 		tx.SaveTurn(turn)

@@ -23,6 +23,7 @@ type Line struct {
 type Courier struct {
 	store *sessions.Store
 	line  func(channel string) (Line, bool)
+	hide  func(text string) string
 	log   *slog.Logger
 
 	sending     context.Context // ends when even a send in flight must give up
@@ -46,9 +47,10 @@ type parcel struct {
 }
 
 // NewCourier delivers to the channels that line knows. What is owed to others stays stored.
-func NewCourier(store *sessions.Store, line func(channel string) (Line, bool), log *slog.Logger) *Courier {
+// hide masks the secrets in a fault before it is stored.
+func NewCourier(store *sessions.Store, line func(channel string) (Line, bool), hide func(string) string, log *slog.Logger) *Courier {
 	c := &Courier{
-		store: store, line: line, log: log, woken: make(chan struct{}),
+		store: store, line: line, hide: hide, log: log, woken: make(chan struct{}),
 		queues: map[sessions.Conversation][]parcel{}, previews: map[int64]*Preview{}, lastSent: map[sessions.Conversation]*Preview{},
 	}
 	c.sending, c.stopSending = context.WithCancel(context.Background())

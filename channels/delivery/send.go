@@ -35,7 +35,7 @@ func (c *Courier) deliver(p parcel) bool {
 		if errors.Is(err, errLeft) {
 			return false
 		} else if err != nil && next.File == nil {
-			p.Fault, p.Refused = err.Error(), true
+			p.Fault, p.Refused = c.hide(err.Error()), true
 			c.record(func(tx *sessions.Tx) { tx.SaveDelivery(p.Delivery) })
 			c.tellRefusal(line, p.Message, "part of an answer", err)
 			return true
@@ -44,7 +44,7 @@ func (c *Courier) deliver(p parcel) bool {
 		p.PartsSent++
 		c.record(func(tx *sessions.Tx) {
 			if err != nil { // one refused file must not keep back the others
-				tx.SetAside(p.ID, fileOf(p.Message, next), err.Error())
+				tx.SetAside(p.ID, fileOf(p.Message, next), c.hide(err.Error()))
 			} else if id != "" && p.Session != 0 {
 				tx.RecordSent(p.To, id, p.Session)
 			}
@@ -113,13 +113,14 @@ func (c *Courier) send(delivery sessions.Delivery, next part, replace string) (i
 }
 
 func (c *Courier) noteFault(delivery *sessions.Delivery, fault error) {
-	if delivery.Fault == fault.Error() || c.patient.Err() != nil {
+	reason := c.hide(fault.Error())
+	if delivery.Fault == reason || c.patient.Err() != nil {
 		return
 	}
 	if !errors.Is(fault, channels.ErrAway) {
 		c.log.Warn("a message is waiting to be sent again", "channel", delivery.To.Channel, "error", fault)
 	}
-	delivery.Fault = fault.Error()
+	delivery.Fault = reason
 	c.record(func(tx *sessions.Tx) { tx.SaveDelivery(*delivery) })
 }
 
