@@ -27,7 +27,11 @@ func (r *Router) accept(request *commands.Request, can channels.Capabilities) {
 		request.Draft = sessions.Turn{Origin: request.From}
 		request.Draft.Script = message.Target.Script
 		addPart(tx, &request.Draft, message, can)
-		r.reply(request, request.Dispatch())
+		reply := request.Dispatch()
+		if len(message.Files) > 0 && !reply.Failed && !request.TookFiles() {
+			r.Notify(tx, request.From, "That command takes no files, so no agent got yours. Send them again with a prompt.")
+		}
+		r.reply(request, reply)
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/calciforge/calciforge/adapters"
 	"github.com/calciforge/calciforge/adapters/echo"
+	"github.com/calciforge/calciforge/channels"
 	"github.com/calciforge/calciforge/router/commands"
 )
 
@@ -59,5 +60,14 @@ func TestTheTimeThatAPersonTakesIsNotTheAgents(t *testing.T) {
 	time.Sleep(1200 * time.Millisecond)
 	if reply := say(t, "!why")[0].Text; !strings.Contains(reply, "for your approval") {
 		t.Errorf("the turn did not wait: %s", reply)
+	}
+}
+
+func TestFilesSentWithACommandAreNotDroppedInSilence(t *testing.T) {
+	w := start(t, demo(), "")
+	photo := channels.RemoteFile{Ref: "1", Name: "photo.jpg"}
+	holds(t, w.await(t, w.post(t, "!new trip", photo)), "takes no files", "a new session")
+	if replies := shown(w.await(t, w.post(t, "!btw two look", photo))); strings.Contains(replies, "takes no files") {
+		t.Errorf("!btw does take files, and said:\n%s", replies)
 	}
 }

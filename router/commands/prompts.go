@@ -74,6 +74,7 @@ func (r *Request) targetSession(agent *roster.Agent) (sessions.Session, Reply) {
 
 func (r *Request) turn(agent *roster.Agent, session sessions.Session, prompt string) sessions.Turn {
 	turn := r.Draft
+	r.drafted = true
 	turn.Agent, turn.Session, turn.Prompt = agent.ID, session.ID, prompt
 	if agent.AllowModelOverride {
 		turn.Model = r.Tx.Choice(r.From.Owner, agent.ID).Model

@@ -28,6 +28,7 @@ type Request struct {
 	MaySetSecrets bool
 
 	selection sessions.Selection
+	drafted   bool
 }
 
 // Router is what commands need from the router.
@@ -96,6 +97,9 @@ func (r *Request) Dispatch() Reply {
 	}
 	return unknown(word)
 }
+
+// TookFiles reports whether Dispatch made a turn of the message, and so of its files.
+func (r *Request) TookFiles() bool { return r.drafted }
 
 // Resume runs the rest of a slow command in a new transaction.
 func (r *Request) Resume(tx *sessions.Tx, rest func(*Request) Reply) Reply {
