@@ -149,5 +149,8 @@ func (r *Router) Stop(tx *sessions.Tx, turn sessions.Turn) {
 	if _, heard := r.cast().inboxes[turn.Channel]; turn.State == sessions.Queued || !heard {
 		r.end(tx, turn, ending{outcome: channels.Stopped, sentence: "Dropped before it ran."})
 	}
+	if turn.State == sessions.Queued {
+		tx.AfterCommit(func() { r.lanes.drop(turn.ID) })
+	}
 	tx.AfterCommit(func() { r.lanes.cancel(turn.ID, adapters.ErrStopped) })
 }

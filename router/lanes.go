@@ -74,23 +74,40 @@ func (l *lanes) dispatch() {
 }
 
 func (l *lanes) finish(t *ticket) {
-	t.cancel(nil)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.running[t.identity]--
 	l.total--
-	if l.byTurn[t.turn] == t { // a fallback has moved the turn to another ticket otherwise
-		delete(l.byTurn, t.turn)
-	}
-	if rest := l.bySession[t.session][1:]; len(rest) > 0 {
-		l.bySession[t.session], l.ready = rest, append(l.ready, rest[0])
-	} else {
-		delete(l.bySession, t.session)
-	}
+	l.remove(t)
 	if l.draining && l.total == 0 {
 		close(l.idle)
 	}
 	l.dispatch()
+}
+
+// drop forgets a turn that ended before it had a place.
+func (l *lanes) drop(turn int64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if t, ok := l.byTurn[turn]; ok && (l.bySession[t.session][0] != t || slices.Contains(l.ready, t)) {
+		l.ready = slices.DeleteFunc(l.ready, func(other *ticket) bool { return other == t })
+		l.remove(t)
+	}
+}
+
+// remove takes a ticket out of its lane. If it was the first, the next becomes ready.
+func (l *lanes) remove(t *ticket) {
+	t.cancel(nil)
+	if l.byTurn[t.turn] == t { // a fallback has moved the turn to another ticket otherwise
+		delete(l.byTurn, t.turn)
+	}
+	at := slices.Index(l.bySession[t.session], t)
+	rest := slices.Delete(l.bySession[t.session], at, at+1)
+	if l.bySession[t.session] = rest; len(rest) == 0 {
+		delete(l.bySession, t.session)
+	} else if at == 0 {
+		l.ready = append(l.ready, rest[0])
+	}
 }
 
 // cancel ends a turn's context with cause.

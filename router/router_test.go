@@ -71,3 +71,16 @@ func TestFilesSentWithACommandAreNotDroppedInSilence(t *testing.T) {
 		t.Errorf("!btw does take files, and said:\n%s", replies)
 	}
 }
+
+func TestADroppedMessageNoLongerCountsAsWaiting(t *testing.T) {
+	w := start(t, asker{demo()}, "tools = 'ask'\n[limits]\nmax_concurrent_turns = 1")
+	w.say(t, "running")
+	w.post(t, "behind it")
+	w.post(t, "!ask two first in its lane")
+	kept := w.post(t, "!ask two kept")
+	w.say(t, "!queue drop 2")
+	w.say(t, "!queue drop 3")
+	holds(t, w.say(t, "!status"), "Everyone's: 1 running, 1 waiting")
+	w.post(t, "!deny")
+	holds(t, w.await(t, kept), echo.Label+"kept")
+}
