@@ -4,9 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
+	"syscall"
 
 	"github.com/calciforge/calciforge/adapters"
 	"github.com/calciforge/calciforge/artifacts"
@@ -73,11 +76,21 @@ func checkFiles(workspace string, files []artifacts.File) error {
 }
 
 func fetchFailure(name string, err error) error {
-	reason := "the download failed"
-	if refused, ok := errors.AsType[artifacts.RefusedError](err); ok {
-		reason = strings.TrimSuffix(refused.Error(), ".")
-	}
+	reason := fileFault(err, "the download failed")
 	return &adapters.Failure{Class: badFile, Sentence: fmt.Sprintf("Your message was not run, because %s could not be taken: %s.", name, reason), Cause: err}
+}
+
+// fileFault gives the cause of err without any path, or otherwise if that is not known.
+func fileFault(err error, otherwise string) string {
+	if refused, ok := errors.AsType[artifacts.RefusedError](err); ok {
+		return strings.TrimSuffix(refused.Error(), ".")
+	}
+	if fault, ok := errors.AsType[*fs.PathError](err); ok {
+		if errno, ok := errors.AsType[syscall.Errno](fault); ok {
+			return "Calciforge's disk reported " + strconv.Quote(errno.Error())
+		}
+	}
+	return otherwise
 }
 
 func (r *run) transcribe(ctx context.Context, file artifacts.File) (string, error) {
@@ -101,11 +114,7 @@ func (r *run) collect(turn adapters.Turn, result adapters.Result) ending {
 		return answered(result)
 	}
 	r.log.Warn("collecting an agent's files", "turn", r.turn.ID, "error", err)
-	reason := "they could not be read"
-	if refused, ok := errors.AsType[artifacts.RefusedError](err); ok {
-		reason = refused.Error()
-	}
-	e := failed(badFile, "Its files were not sent, because "+reason+". They stay in the workspace.")
+	e := failed(badFile, "Its files were not sent, because "+fileFault(err, "they could not be read")+". They stay in the workspace.")
 	e.Result = answered(result).Result
 	return e
 }

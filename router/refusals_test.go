@@ -61,3 +61,15 @@ func TestARetryButtonWorksHoweverManyTurnsFailedSince(t *testing.T) {
 	holds(t, w.say(t, fmt.Sprint("!retry ", first)), "Running again")
 	holds(t, w.say(t, fmt.Sprint("!retry ", first)), "nothing to retry")
 }
+
+func TestAWorkspaceThatCannotBeMadeIsExplainedWithoutItsPath(t *testing.T) {
+	w := start(t, maker, "")
+	if err := os.WriteFile(w.host.Dirs.Workspaces(), nil, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	replies := w.say(t, "a.txt")
+	holds(t, replies, "workspace could not be made", "not a directory")
+	if strings.Contains(shown(replies), w.host.Dirs.Data) {
+		t.Errorf("a path is shown in:\n%s", shown(replies))
+	}
+}

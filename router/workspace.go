@@ -58,7 +58,11 @@ func makeDirs(agent *roster.Agent, turn adapters.Turn) error {
 	if agent.Host != "" {
 		turn.Dir = turn.Workspace
 	}
-	return turn.MakeDirs()
+	err := turn.MakeDirs()
+	if _, explained := errors.AsType[*adapters.Failure](err); err == nil || explained {
+		return err
+	}
+	return &adapters.Failure{Class: badFile, Sentence: "Your workspace could not be made: " + fileFault(err, "the log has the details") + ".", Cause: err}
 }
 
 // OwnSessions asks an agent for the sessions that were made outside this program.
