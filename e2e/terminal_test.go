@@ -196,3 +196,11 @@ func TestAHomeTooDeepForASocketPathWorks(t *testing.T) {
 	home.Env = append(home.Env, "CALCIFORGE_CONFIG_HOME="+home.Path(strings.Repeat("deep ?#% ", 20)))
 	equal(t, home.Ask("--agent", "echo", "hi"), "[echo demo] hi")
 }
+
+func TestAStateDirectoryThatTakesNoSocketIsExplained(t *testing.T) {
+	home := soloHome(t, "")
+	home.Write(".config/calciforge/state/control.sock/in the way", "")
+	result := home.Run("", "ask", "hi")
+	equal(t, result.Status, 1)
+	holds(t, result.Stderr, "opening the socket", "control.sock")
+}

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/calciforge/calciforge/channels"
 	"github.com/calciforge/calciforge/channels/terminal"
 	"github.com/calciforge/calciforge/internal/statelock"
 )
@@ -30,6 +31,7 @@ type Terminal struct {
 	interrupt   context.CancelFunc
 	owning      sync.WaitGroup
 	loaded      bool
+	fault       func() error // why this process, as the owner, cannot listen
 	err         error
 }
 
@@ -55,6 +57,9 @@ func Connect(ctx context.Context, setup Setup, visit Visit, notes io.Writer) (_ 
 func (t *Terminal) takeOver() error {
 	lock, err := statelock.ForTerminal(t.setup.Dirs.State())
 	if lock == nil {
+		if err == nil && t.fault != nil {
+			return t.fault()
+		}
 		return err
 	}
 	if t.visit.NeedsDaemon {
@@ -79,6 +84,12 @@ func (t *Terminal) takeOver() error {
 	if err != nil {
 		yield()
 		return errors.Join(err, logs.Close())
+	}
+	t.fault = func() error {
+		if fault := owner.router.Status().ChannelFaults[channels.Terminal]; fault != nil {
+			return fmt.Errorf("opening the socket in the state directory: %w", fault)
+		}
+		return nil
 	}
 	t.owning.Go(func() {
 		defer yield()
