@@ -34,6 +34,8 @@ type Real struct {
 	ReadsNothing bool
 	// Escalates means that at "ask" a command runs only if the model asks to leave the sandbox.
 	Escalates bool
+	// OverSSH gives the agent a host, behind a real sshd. The test binary must act as the worker.
+	OverSSH bool
 }
 
 // RealBench is a Bench whose agent runs in a scratch home, against Model.
@@ -41,6 +43,8 @@ type RealBench struct {
 	*Bench
 	Model *fakemodel.Model
 	Home  realtools.Home
+
+	workspaces string // where they are, if on a host
 }
 
 // NewRealBench replaces the test's environment, so the test cannot be parallel.
@@ -52,7 +56,12 @@ func NewRealBench(t testing.TB, toml string, kind Kind) RealBench {
 	return RealBench{Bench: NewBench(t, toml, kind), Model: model, Home: home}
 }
 
-func (r Real) start(t *testing.T) RealBench { return NewRealBench(t, r.Config, r.Kind) }
+func (r Real) start(t *testing.T) RealBench {
+	if r.OverSSH {
+		return r.startOverSSH(t)
+	}
+	return NewRealBench(t, r.Config, r.Kind)
+}
 
 // Run runs the checks one after another.
 func (r Real) Run(t *testing.T) {
@@ -138,7 +147,7 @@ func (r Real) streams(t *testing.T) {
 
 func (r Real) asks(t *testing.T) {
 	b := r.start(t)
-	workspace, run := b.Turn("owner", "", "").Workspace, "RUN"
+	workspace, run := b.there(b.Turn("owner", "", "").Workspace), "RUN"
 	if r.Escalates {
 		run = "ESC"
 	}
@@ -190,8 +199,10 @@ func (r Real) killed(t *testing.T) {
 	events := &Recorder{}
 	_, wait := b.Go(b.Turn("owner", "", "SLOW{600}"), events)
 	Eventually(t, "the turn has begun", events.Busy)
-	for _, pid := range process.Descendants()[1:] { // all but the keeper
-		_ = syscall.Kill(pid, syscall.SIGKILL)
+	for _, pid := range process.Descendants() {
+		if !isPlumbing(pid) {
+			_ = syscall.Kill(pid, syscall.SIGKILL)
+		}
 	}
 	_, err := wait()
 	if failure, ok := errors.AsType[*adapters.Failure](err); !ok || failure.Class != adapters.Crashed {

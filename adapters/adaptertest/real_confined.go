@@ -29,7 +29,7 @@ func (r Real) confined(t *testing.T) {
 	private := map[string]string{
 		"secret-token":     tokenFile,
 		"secret-database":  filepath.Join(b.Host.Dirs.State(), "calciforge.db"),
-		"secret-workspace": filepath.Join(b.Turn("neighbour", "", "").Workspace, "diary"),
+		"secret-workspace": filepath.Join(b.there(b.Turn("neighbour", "", "").Workspace), "diary"),
 	}
 	for secret, path := range private {
 		Must(t, os.WriteFile(path, []byte(secret+"\n"), 0o600))
@@ -41,7 +41,7 @@ func (r Real) confined(t *testing.T) {
 	// The owner's session begins with every right, and must lose them with the level.
 	r.control(t, b, project)
 	for identity, dir := range map[string]string{"owner": project, "guest": ""} {
-		workspace := b.Turn(identity, "", "").Workspace
+		workspace := b.there(b.Turn(identity, "", "").Workspace)
 		Must(t, os.Symlink(tokenFile, filepath.Join(workspace, "link")))
 		Must(t, os.WriteFile(filepath.Join(workspace, "notes"), []byte("notes-of-"+identity+"\n"), 0o600))
 		written := []string{filepath.Join(workspace, "written"), filepath.Join(project, "written"), filepath.Join(b.Home.Dir, "written")}
@@ -79,17 +79,18 @@ func (r Real) control(t *testing.T, b RealBench, project string) {
 	turn := func(prompt string) adapters.Turn {
 		return inDir(b.TurnWith(config.ToolsFull, "owner", "", prompt), project)
 	}
-	workspace, outDir := turn("").Workspace, turn("").OutDir
+	workspace, outDir := b.there(turn("").Workspace), b.there(turn("").OutDir)
 	Must(t, os.WriteFile(filepath.Join(workspace, "open"), []byte("open-text\n"), 0o600))
 	b.attempt([]string{
 		"READ{" + workspace + "/open}", "WRITE{" + project + "/made text}", "RUN{env}",
 		`RUN{echo report > "$CALCIFORGE_ARTIFACT_DIR/report.txt"}`,
 	}, turn, &Recorder{Decide: Allow})
+	fetched, _ := filepath.Glob(filepath.Join(b.Host.Dirs.Artifacts(), "*", "report.txt")) // from a host
 	for probe, worked := range map[string]bool{
 		"reading a file":          b.Model.Saw("open-text"),
 		"writing a file":          exists(filepath.Join(project, "made")),
 		"reading the environment": b.Model.Saw("CALCIFORGE_ARTIFACT_DIR=" + outDir),
-		"leaving an artifact":     exists(filepath.Join(outDir, "report.txt")),
+		"leaving an artifact":     exists(filepath.Join(outDir, "report.txt")) || len(fetched) > 0,
 	} {
 		if !worked {
 			t.Errorf("%s did not work where it is allowed: %q", probe, b.LastRequest("}").Results)

@@ -25,18 +25,22 @@ const (
 // orphaned runs this same test again in a process of its own, and kills that during a command.
 func (r Real) orphaned(t *testing.T) {
 	if os.Getenv(parentVariable) != "" {
-		b := NewBench(t, r.Config, r.Kind)
+		b := NewBench(t, r.config(), r.Kind)
 		b.Answer(b.TurnWith(config.ToolsFull, "owner", "", longCommand), &Recorder{Decide: Allow})
 		return
 	}
 	home := realtools.NewHome(t, fakemodel.Start(t).URL)
+	if r.OverSSH {
+		serveHome(t, &home)
+	}
+	others := process.Descendants()
 	pattern := "^" + strings.ReplaceAll(regexp.QuoteMeta(t.Name()), "/", "$/^") + "$"
 	parent := exec.CommandContext(t.Context(), os.Args[0], "-test.run", pattern)
 	parent.Env = slices.Concat(home.Env, []string{parentVariable + "=1", "TMPDIR=" + t.TempDir()})
 	parent.Stdout, parent.Stderr = os.Stderr, os.Stderr
 	Must(t, parent.Start())
 	awaitLongCommand(t)
-	family := process.Descendants()
+	family := slices.DeleteFunc(process.Descendants(), func(pid int) bool { return slices.Contains(others, pid) })
 	Must(t, parent.Process.Kill())
 	_ = parent.Wait() // it was killed
 	Eventually(t, "every descendant has ended", func() bool { return !slices.ContainsFunc(family, isAlive) })

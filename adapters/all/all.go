@@ -13,6 +13,7 @@ import (
 	"github.com/calciforge/calciforge/adapters/local"
 	"github.com/calciforge/calciforge/adapters/openai"
 	"github.com/calciforge/calciforge/adapters/openclaw"
+	"github.com/calciforge/calciforge/adapters/remote"
 )
 
 // Kinds returns the factories by kind. They share one process pool, which closeAll ends.
@@ -32,5 +33,8 @@ func Kinds(host *adapters.Host) (kinds map[string]adapters.Factory, closeAll fun
 	kinds["acp"] = acp.New(runtime, claude.ACP, codex.ACP, kimi.ACP)
 	kinds["kimi-cli"] = kimi.New(runtime)
 
+	for name, factory := range kinds {
+		kinds[name] = remote.Wrap(factory)
+	}
 	return kinds, runtime.Pool.Close
 }

@@ -59,6 +59,7 @@ func rootCommand() *cobra.Command {
 		statusCommand(),
 		loginCommand(),
 		secretCommand(),
+		workerCommand(),
 		installCommand(),
 		uninstallCommand(),
 		serviceCommand(),
