@@ -29,6 +29,8 @@ func (a *agent) settings(spec process.Spec, turn adapters.Turn) object {
 	}
 	settings["features.memories"] = false // they would pass from one person to the next
 	settings["features.goals"] = false    // they start turns that nobody is waiting for
+	// The snapshot lies in the state that commands may not read, and dash exits when it cannot.
+	settings["features.shell_snapshot"] = false
 	settings["approvals_reviewer"] = "user"
 	settings["sandbox_mode"] = "read-only" // a permission profile takes precedence
 	if turn.Tools != config.ToolsFull {
