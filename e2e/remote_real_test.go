@@ -67,7 +67,7 @@ func TestRealAgentOnAnotherMachine(t *testing.T) {
 	s.expect(s.owner, "ASK{make clean}", "make clean")
 	s.expect(s.owner, "!approve", "chose=once")
 	s.owner.Say("OUT{report.txt}")
-	daemon.Eventually(t, "the file", func() bool { return len(s.telegram.Calls("sendDocument")) == 1 })
+	daemon.Eventually(t, "the file", func() bool { return s.telegram.Calls("sendDocument") == 1 })
 	s.expect(s.owner, "look", "images=1", faketelegram.Photo([]byte("a picture")))
 	for _, pid := range process.Descendants() {
 		line, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid))

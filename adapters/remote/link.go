@@ -117,8 +117,7 @@ func (a *agent) dial(ctx context.Context) (*link, error) {
 		program = "./" + rest // ssh starts there
 	}
 	args := append(slices.Clone(sshOptions), "--", a.cfg.Host, "exec sh -c "+shell.Quote(launch, program))
-	// A ProxyCommand or a key's provider may need any variable. None goes to the host but by SendEnv.
-	ssh, err := process.Start(process.Spec{Command: "ssh", Args: args, Env: os.Environ()})
+	ssh, err := process.Start(process.Spec{Command: "ssh", Args: args, Env: a.sshEnv()})
 	if err != nil {
 		return nil, &adapters.Failure{Class: adapters.NotInstalled, Sentence: "It runs on another machine, and ssh cannot be started here. Install OpenSSH's client.", Cause: err}
 	}
@@ -140,6 +139,15 @@ func (a *agent) dial(ctx context.Context) (*link, error) {
 		return nil, err
 	}
 	return l, nil
+}
+
+// sshEnv is our environment, any of which a ProxyCommand may need, but for our secrets and
+// vendors' keys: unlike the daemon, ssh lets other processes of the user read it.
+func (a *agent) sshEnv() []string {
+	return slices.DeleteFunc(os.Environ(), func(variable string) bool {
+		name, value, _ := strings.Cut(variable, "=")
+		return strings.HasSuffix(name, "_API_KEY") || a.host.Config.Secrets.Hide(value) != value
+	})
 }
 
 func awaitGreeting(output *bufio.Reader, ssh *process.Child) error {

@@ -145,6 +145,7 @@ func TestValuesStayData(t *testing.T) {
 	const odd = `it's "$(touch ran)" ; \ é`
 	t.Setenv("WORD", "word-of-the-daemon")
 	box := newBox(t)
+	box.write("login", "env >env-of-ssh")
 	Must(t, os.Mkdir(box.path(odd), 0o700))
 	Must(t, os.Rename(box.path(".local/bin/calciforge"), box.path(odd+"/calciforge")))
 	b := box.script(`printf '%s|' "$PWD" "$1" "$ODD" "$WORD" "${#GIVEN}" "$(cat)"`, fmt.Sprintf(
@@ -152,7 +153,9 @@ func TestValuesStayData(t *testing.T) {
 	if got, want := b.Say("", "the prompt"), box.path(odd)+"|"+odd+"|"+odd+"||18|the prompt|"; got != want {
 		t.Errorf("got  %q\nwant %q", got, want)
 	}
-	if call := box.calls()[0]; strings.Contains(call, "word-of") || strings.Contains(call, "the prompt") {
+	env, err := os.ReadFile(box.path("env-of-ssh"))
+	Must(t, err)
+	if call := box.calls()[0] + string(env); strings.Contains(call, "word-of") || strings.Contains(call, "the prompt") {
 		t.Errorf("ssh ran as %q", call)
 	}
 }
