@@ -105,7 +105,15 @@ func (l *link) answers(ctx context.Context) bool {
 	}
 }
 
-func (l *link) close() { _ = l.session.Close() }
+// close lets the worker end its programs first, so that a successor finds no session locked.
+func (l *link) close() {
+	_ = l.ssh.Stdin.Close()
+	select {
+	case <-l.ssh.Done():
+	case <-time.After(farewell):
+	}
+	_ = l.session.Close()
+}
 
 func (a *agent) dial(ctx context.Context) (*link, error) {
 	settings, err := a.setup()
@@ -229,17 +237,11 @@ func (l *link) start(settings *setup, log *slog.Logger) error {
 // pipe is ssh's stdio as a connection.
 type pipe struct {
 	io.Reader
-	io.WriteCloser
+	io.Writer
 	ssh *process.Child
 }
 
-// Close lets the worker end its programs first, so that a successor finds no session locked.
 func (p *pipe) Close() error {
-	err := p.WriteCloser.Close()
-	select {
-	case <-p.ssh.Done():
-	case <-time.After(farewell):
-	}
 	p.ssh.Close()
-	return err
+	return nil
 }
