@@ -8,6 +8,7 @@ import (
 	"github.com/calciforge/calciforge/adapters/claude"
 	"github.com/calciforge/calciforge/adapters/codex"
 	"github.com/calciforge/calciforge/adapters/command"
+	"github.com/calciforge/calciforge/adapters/container"
 	"github.com/calciforge/calciforge/adapters/echo"
 	"github.com/calciforge/calciforge/adapters/kimi"
 	"github.com/calciforge/calciforge/adapters/local"
@@ -28,6 +29,7 @@ func Kinds(host *adapters.Host) (kinds map[string]adapters.Factory, closeAll fun
 	kinds["artifact-cli"] = command.NewArtifact(runtime)
 	kinds["openai-compat"] = openai.New
 	kinds[openclaw.Kind] = openclaw.New
+	kinds[container.Kind] = container.New
 	kinds["codex-cli"] = codex.New(runtime)
 	kinds["claude-cli"] = claude.New(runtime)
 	kinds["acp"] = acp.New(runtime, claude.ACP, codex.ACP, kimi.ACP)

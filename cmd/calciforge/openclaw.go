@@ -17,6 +17,7 @@ func openclawCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	cmd.AddCommand(openclawPluginCommand(), superviseCommand(), reconcileCommand())
+	cmd.AddCommand(containerCommands()...)
 	return cmd
 }
 

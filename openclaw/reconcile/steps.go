@@ -46,6 +46,9 @@ func bridgePlugin(_ context.Context, p *Plan) error {
 		"authToken": reference(EnvBridgeToken), "replyAuthToken": reference(EnvReplyToken), "replyWebhook": p.Env[EnvReplyURL],
 	}}, "plugins", "entries", bridge.ID)
 	p.EnablePlugin(bridge.ID, dir)
+	if p.Env["HUB_WAKE_SECRET"] == "" { // a heartbeat would spend tokens each half hour, on answers that reach nobody
+		p.Default("0m", "agents", "defaults", "heartbeat", "every")
+	}
 	return nil
 }
 

@@ -85,9 +85,10 @@ func (s *Supervisor) serveHealth(w http.ResponseWriter, _ *http.Request) {
 
 // Waiting is the body of the 503 that a program gets while the gateway cannot be reached.
 type Waiting struct {
-	Error   string `json:"error"`
-	Gateway string `json:"gateway"`           // as in health
-	Problem string `json:"problem,omitempty"` // why the last start failed
+	Error        string `json:"error"`
+	Gateway      string `json:"gateway"` // as in health
+	FailedStarts int    `json:"failedStarts"`
+	Problem      string `json:"problem,omitempty"` // why the last start failed
 }
 
 func writeJSON(w http.ResponseWriter, status int, body any) {

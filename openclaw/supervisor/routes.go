@@ -97,7 +97,7 @@ func (s *Supervisor) forward(w http.ResponseWriter, r *http.Request) {
 
 func (s *Supervisor) serveWaiting(w http.ResponseWriter, r *http.Request) {
 	now := s.snapshot()
-	waiting := Waiting{Error: "OpenClaw is not running yet", Gateway: now.name(time.Now())}
+	waiting := Waiting{Error: "OpenClaw is not running yet", Gateway: now.name(time.Now()), FailedStarts: now.failed}
 	if !hasOwnToken(r) { // its output is for the owner alone
 		waiting.Problem = now.last.problem
 	}
