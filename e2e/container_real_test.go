@@ -75,7 +75,7 @@ func (s *containerScene) shell(t *testing.T, status int, script string, wanted .
 func (s *containerScene) await(t *testing.T, what string, done func() bool) {
 	t.Helper()
 	for deadline := time.Now().Add(containerPatience); !done(); time.Sleep(100 * time.Millisecond) {
-		if time.Now().After(deadline) {
+		if time.Now().After(deadline) || strings.Contains(s.served.Stderr.String(), "OpenClaw cannot start") {
 			t.Fatalf("timed out waiting for %s; the chat shows %+v", what, s.owner.Shown())
 		}
 	}

@@ -153,6 +153,10 @@ func (m localModel) entry(wanted int) object {
 func embeddings(_ context.Context, p *Plan) error {
 	model := p.Env["EMBEDDINGS_MODEL"]
 	if model == "" {
+		// By default OpenClaw would take the Hub's key for OpenAI's, and send it there with the agent's notes.
+		if behindHub(p.Env) {
+			p.Default("none", "memory", "search", "provider")
+		}
 		return nil
 	}
 	const provider = "openai-compatible"

@@ -88,7 +88,7 @@ func TestLocalModelsAreListedWithinTheirContext(t *testing.T) {
 			`"id":"big:70b","input":["text","image"],"maxTokens":4096,"name":"big:70b","params":{"num_ctx":262144},"reasoning":true}`)
 
 	i.run(append(hub, "DEFAULT_MODEL=chatty")...)
-	i.expect(primary, `"ci-hub/big:70b"`, "models.providers.ollama.models.#.contextWindow", "[8192,32000,2048]",
+	i.expect(primary, `"ci-hub/big:70b"`, "memory.search.provider", `"none"`, "models.providers.ollama.models.#.contextWindow", "[8192,32000,2048]",
 		"models.providers.ollama.models.#.params", "[]", "models.providers.ollama.models.2.maxTokens", "2048")
 	for pick, want := range map[string]string{
 		"ci-hub/small": "ci-hub/small", "xai/m": "xai/m", "ci-hub/chatty": "ci-hub/auto", "ci-hub/gone": "ci-hub/auto", "ollama/small": "ci-hub/auto",
