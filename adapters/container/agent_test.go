@@ -124,6 +124,8 @@ func TestAnUpgradeNeverLeavesTheDataInDoubt(t *testing.T) {
 
 	e.refuse("create "+name+" second", "")
 	up(lifecycle.Converge, "", "second")
+	c.Image = "bridgeless"
+	up(lifecycle.Upgrade, "has not loaded the bridge plugin", "second")
 }
 
 func TestFaultsAreNamedInChat(t *testing.T) {

@@ -110,11 +110,13 @@ func (e *fakeEngine) serveContainer(w http.ResponseWriter, r *http.Request, name
 }
 
 func (c *fakeContainer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	switch _, _ = io.Copy(io.Discard, r.Body); r.URL.Path {
-	case tunnel.Path:
+	switch _, _ = io.Copy(io.Discard, r.Body); {
+	case r.URL.Path == tunnel.Path:
 		c.near.Accept(w, r)
-	case "/readyz":
+	case r.URL.Path == "/readyz":
 		fmt.Fprint(w, `{"ready": true}`)
+	case r.Method == http.MethodGet && c.config.Image != "bridgeless":
+		fmt.Fprint(w, `{"plugin": "calciforge-channel"}`)
 	default:
 		w.WriteHeader(http.StatusTooManyRequests)
 	}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/calciforge/calciforge/openclaw/engine"
+	"github.com/calciforge/calciforge/openclaw/reconcile"
 	"github.com/calciforge/calciforge/openclaw/supervisor"
 )
 
@@ -29,6 +30,7 @@ var probes = &http.Transport{IdleConnTimeout: 30 * time.Second}
 type answer struct {
 	supervisor.Waiting
 	Ready  bool
+	Plugin string // from the bridge
 	status int
 }
 
@@ -95,6 +97,23 @@ func (s *session) start(ctx context.Context) (string, error) {
 		}
 	}
 	return "", fmt.Errorf("starting the container: %w", err)
+}
+
+// checkBridge catches a new OpenClaw that runs, and has passed over the plugin that takes turns.
+func (s *session) checkBridge(ctx context.Context, addr string) error {
+	token, err := s.Token()
+	if err != nil {
+		return err
+	}
+	env, err := s.Env(token)
+	if err != nil {
+		return err
+	}
+	a, err := ask(ctx, addr, supervisor.BridgePath, env[reconcile.EnvBridgeToken])
+	if err == nil && a.Plugin == "" {
+		return fmt.Errorf("OpenClaw has not loaded the bridge plugin\n%s", s.lastWords(ctx, s.Name))
+	}
+	return err
 }
 
 // readyWait judges the answers that come while OpenClaw is not ready.

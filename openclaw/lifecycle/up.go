@@ -171,6 +171,9 @@ func (s *session) run(ctx context.Context, imageID string) (string, error) {
 		}
 	}
 	addr, err := s.start(ctx)
+	if err == nil && s.record.Restore {
+		err = s.checkBridge(ctx, addr)
+	}
 	if err != nil {
 		return "", err
 	}

@@ -139,16 +139,19 @@ func TestAnySequenceOfEnvironmentsConvergesAndLeavesNoTrace(t *testing.T) {
 		{"MISTRAL_API_KEY=k"}, {"CALCIFORGE_BROWSER=/"}}
 	starts := []string{"{}", `{agents: {defaults: {models: {"a/b": {}}, model: {primary: "a/b"}}}, tools: {allow: ["x"]}, plugins: {allow: ["y"]}}`}
 	installs := []*install{newInstall(t, starts[0]), newInstall(t, starts[1])}
-	rapid.Check(t, func(t *rapid.T) {
+	var before []string
+	for _, i := range installs {
+		i.run()
+		before = append(before, i.read("openclaw.json"))
+	}
+	rapid.Check(t, func(t *rapid.T) { // each case goes on from the last
 		i := *rapid.SampledFrom(installs).Draw(t, "install")
 		i.t = t
-		i.run()
-		before := i.read("openclaw.json")
-		for range 2 {
-			i.run(slices.Concat(rapid.SliceOfN(rapid.SampledFrom(parts), 0, 4).Draw(t, "environment")...)...)
-		}
-		if i.run(); i.read("openclaw.json") != before {
-			t.Fatalf("%s became %s", before, i.read("openclaw.json"))
-		}
+		i.run(slices.Concat(rapid.SliceOfN(rapid.SampledFrom(parts), 0, 4).Draw(t, "environment")...)...)
 	})
+	for n, i := range installs {
+		if i.run(); i.read("openclaw.json") != before[n] {
+			t.Errorf("%s became %s", before[n], i.read("openclaw.json"))
+		}
+	}
 }

@@ -17,7 +17,8 @@ import (
 )
 
 const (
-	bridgePath = "/calciforge/inbound"
+	// BridgePath is where the bridge plugin takes turns.
+	BridgePath = "/calciforge/inbound"
 	// minSeedLength keeps a placeholder such as "dev" from being a password.
 	minSeedLength = 16
 )
@@ -83,7 +84,7 @@ func fromOtherPage(r *http.Request) bool {
 func hasOwnToken(r *http.Request) bool {
 	route := r.URL.Path
 	isPlain := path.Clean(route) == strings.TrimSuffix(route, "/") && !strings.ContainsAny(route, `\%`) && r.Header.Get("Upgrade") == ""
-	return isPlain && (route == bridgePath || route == "/hooks" || strings.HasPrefix(route, "/hooks/"))
+	return isPlain && (route == BridgePath || route == "/hooks" || strings.HasPrefix(route, "/hooks/"))
 }
 
 // ownRoutes holds those routes' tokens, as openclaw.json had them when it was last read.
@@ -96,7 +97,7 @@ type ownRoutes struct {
 // admitsToOwnRoute checks the token here too, so that a stranger reaches no part of the gateway.
 func (s *Supervisor) admitsToOwnRoute(r *http.Request) bool {
 	hooks, bridge := s.ownTokens()
-	if r.URL.Path == bridgePath {
+	if r.URL.Path == BridgePath {
 		return matches(listen.Bearer(r), bridge)
 	}
 	return matches(listen.Bearer(r), hooks) || matches(r.Header.Get("X-OpenClaw-Token"), hooks)
