@@ -1,7 +1,6 @@
 package install
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -130,9 +129,8 @@ func (c *claw) planInstall(options Options) error {
 }
 
 func (c *claw) writeConfig(doc *clawjson.Document, text []byte, mode fs.FileMode) []host.Step {
-	// OpenClaw takes a config that has halved for damaged, and puts its own older copy in its place.
-	if short := len(c.config.Text)/2 + 1 - len(text); c.hasOwnBackup && short > 0 {
-		text = append(slices.Clone(text), bytes.Repeat([]byte(" "), short)...)
+	if c.hasOwnBackup {
+		text = clawjson.Pad(text, len(c.config.Text))
 	}
 	steps := host.Write(c.config, text, mode)
 	for i := range steps {

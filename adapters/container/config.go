@@ -213,5 +213,8 @@ func (s settings) variables(token string) (reconcile.Env, error) {
 			return nil, fmt.Errorf("%w: env.%s: %w", errCredential, name, err)
 		}
 	}
+	if s.Shared { // nor can the container's own .env turn that memory on
+		env["CI_SERVER_ENABLED"] = "false"
+	}
 	return env, nil
 }

@@ -119,6 +119,12 @@ func (d *Document) Bytes() []byte {
 	return append(indented.Bytes(), '\n')
 }
 
+// Pad fills text with spaces to over half of an earlier size. OpenClaw takes a config that has
+// halved for damaged, and puts its own older copy in its place.
+func Pad(text []byte, earlierSize int) []byte {
+	return slices.Concat(text, bytes.Repeat([]byte(" "), max(0, earlierSize/2+1-len(text))))
+}
+
 // encodeLike writes value with its keys in the order that they have in model.
 func encodeLike(out *bytes.Buffer, value any, model gjson.Result) {
 	switch value := value.(type) {

@@ -120,10 +120,20 @@ func (r Runtime) Run(ctx context.Context) (changed bool, err error) {
 	if err := r.saveLedger(append(plan.stale(), plan.claims...)); err != nil {
 		return false, err
 	}
-	if err := writeFile(r.ConfigPath(), plan.Config.Bytes()); err != nil {
+	if err := r.writeConfig(plan.Config); err != nil {
 		return false, err
 	}
 	return true, r.saveLedger(plan.claims)
+}
+
+func (r Runtime) writeConfig(config *clawjson.Document) error {
+	text := config.Bytes()
+	for _, suffix := range []string{".bak", ".last-good"} { // the copies that OpenClaw compares it with
+		if copied, err := os.Stat(r.ConfigPath() + suffix); err == nil {
+			text = clawjson.Pad(text, int(copied.Size()))
+		}
+	}
+	return writeFile(r.ConfigPath(), text)
 }
 
 func (r Runtime) newPlan() (plan *Plan, restored bool, err error) {

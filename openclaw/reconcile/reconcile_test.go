@@ -25,7 +25,8 @@ func TestAFreshDirectoryGetsATokenAndNoOtherSecret(t *testing.T) {
 	i.run(slices.Concat(modelEnv, bridgeEnv)...)
 	token := reconcile.ParseEnv(i.read(".env"))[reconcile.EnvToken]
 	i.expect("gateway.auth.token", `"`+token+`"`, "gateway.bind", `"loopback"`, primary, `"calciforge/sonnet"`,
-		"plugins.entries.calciforge-channel.config.authToken", `"${CALCIFORGE_BRIDGE_TOKEN}"`, "agents.defaults.modelPolicy", "")
+		"plugins.entries.calciforge-channel.config.authToken", `"${CALCIFORGE_BRIDGE_TOKEN}"`, "agents.defaults.modelPolicy", "",
+		"agents.defaults.mediaMaxMb", "25")
 	info, err := os.Stat(i.ConfigPath())
 	i.must(err)
 	if !regexp.MustCompile(`^[0-9a-f]{48}$`).MatchString(token) || info.Mode() != 0o600 || strings.Contains(i.read("*.json"), "-secret") {
@@ -74,6 +75,16 @@ func TestABrokenConfigIsRestoredOrLeft(t *testing.T) {
 	i.run()
 	if i.expect("mine", "1"); i.read("openclaw.json.kept-*") != "{\n broken" {
 		t.Error("the broken file is lost")
+	}
+}
+
+func TestAConfigNeverShrinksSoFarThatOpenClawWouldReplaceIt(t *testing.T) {
+	t.Parallel()
+	commented := "{ /*" + strings.Repeat("why ", 2000) + "*/ }"
+	i := newInstall(t, commented)
+	i.put("openclaw.json.bak", commented)
+	if i.run(); len(i.read("openclaw.json")) <= len(commented)/2 {
+		t.Errorf("it has %d bytes", len(i.read("openclaw.json")))
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/calciforge/calciforge/artifacts"
 	"github.com/calciforge/calciforge/openclaw/bridge"
 	"github.com/calciforge/calciforge/openclaw/clawjson"
 )
@@ -46,6 +47,7 @@ func bridgePlugin(_ context.Context, p *Plan) error {
 		"authToken": reference(EnvBridgeToken), "replyAuthToken": reference(EnvReplyToken), "replyWebhook": p.Env[EnvReplyURL],
 	}}, "plugins", "entries", bridge.ID)
 	p.EnablePlugin(bridge.ID, dir)
+	p.Default(artifacts.MaxFileSize>>20, "agents", "defaults", "mediaMaxMb")
 	if p.Env["HUB_WAKE_SECRET"] == "" { // a heartbeat would spend tokens each half hour, on answers that reach nobody
 		p.Default("0m", "agents", "defaults", "heartbeat", "every")
 	}

@@ -42,9 +42,6 @@ func (s *Supervisor) keep(ctx context.Context) {
 		if err != nil {
 			end.problem = strings.TrimSpace(err.Error() + "\n" + end.problem)
 			s.Log.Error("the gateway is down until the next request", "error", err)
-			if s.OnError != nil {
-				s.OnError(err)
-			}
 		}
 		s.update(func(now *state) {
 			now.ended(end, time.Now())

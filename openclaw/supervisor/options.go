@@ -35,8 +35,6 @@ type Options struct {
 	Boot func(ctx context.Context, s *Supervisor)
 	// Open holds further routes that answer GET and HEAD, to anyone and in any state.
 	Open map[string]http.Handler
-	// OnError hears of each failed start and crash. The error holds none of OpenClaw's output.
-	OnError func(error)
 }
 
 // FromEnvironment reads the supervisor's own settings. None comes from .env, which the agent can write.
