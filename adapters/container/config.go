@@ -69,6 +69,7 @@ type settings struct {
 func decode(cfg config.Agent, host *adapters.Host) settings {
 	s := settings{Name: "calciforge-" + strings.ToLower(cfg.ID), MemoryMB: 4096, Processes: 1024, model: cfg.Model}
 	cfg.Decode(&s)
+	s.checkService(cfg)
 	s.checkModel(cfg, host.Config)
 	s.checkContainer(cfg)
 	s.checkTrust(cfg, host.Config)
@@ -78,7 +79,7 @@ func decode(cfg config.Agent, host *adapters.Host) settings {
 // usesGateway reports whether the model comes through the tunnel.
 func (s settings) usesGateway() bool { return s.model != "" && s.Provider == "" && s.BaseURL == "" }
 
-func (s settings) checkModel(cfg config.Agent, file *config.Config) {
+func (s settings) checkService(cfg config.Agent) {
 	var ids []string
 	for _, provider := range reconcile.Providers {
 		ids = append(ids, provider.ID)
@@ -94,6 +95,11 @@ func (s settings) checkModel(cfg config.Agent, file *config.Config) {
 		cfg.Errorf("base_url", "must begin with http:// or https://")
 	case s.BaseURL != "" && listen.IsLoopback(service.Host):
 		cfg.Errorf("base_url", "would be the container's own loopback: remove it, and add the service to [[proxy.providers]]")
+	}
+}
+
+func (s settings) checkModel(cfg config.Agent, file *config.Config) {
+	switch {
 	case s.model == "" && s.Provider == "" && (s.BaseURL != "" || len(s.Env) == 0): // variables may bring a model
 		cfg.Errorf("model", "is required: name a model that your gateway serves")
 	case s.usesGateway() && !file.Has("proxy") && !file.Has("local_models"):

@@ -183,7 +183,7 @@ func (c *Client) attach(ctx context.Context, path string, exec Exec) error {
 		return err
 	}
 	output := bufio.NewReader(conn)
-	response, err := http.ReadResponse(output, request) //nolint:bodyclose // the connection is closed
+	response, err := http.ReadResponse(output, request)
 	if err == nil {
 		err = refusal(response)
 	}

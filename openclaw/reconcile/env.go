@@ -51,7 +51,7 @@ func ParseEnv(text string) Env {
 func parseLine(line string) (name, value string, ok bool) {
 	name, value, ok = strings.Cut(strings.TrimPrefix(strings.TrimSpace(line), "export "), "=")
 	name, value = strings.TrimSpace(name), strings.TrimSpace(value)
-	if value != "" && strings.Contains(`"'`, value[:1]) && strings.Contains(value[1:], value[:1]) {
+	if strings.IndexAny(value, `"'`) == 0 && strings.Contains(value[1:], value[:1]) {
 		value, _, _ = strings.Cut(value[1:], value[:1])
 	} else {
 		value, _, _ = strings.Cut(value, " #")

@@ -78,6 +78,7 @@ func (r Runtime) chosenModel(_ context.Context, p *Plan) error {
 	switch id := p.Env[EnvProvider]; {
 	case p.Env[EnvModelURL] != "":
 		provider = Provider{ID: ownProvider, KeyVariable: EnvModelKey, baseURL: p.Env[EnvModelURL]}
+		p.Default(false, "models", "catalogRefresh", "enabled") // the catalog on the web says nothing of this model
 	case id != "":
 		if provider, found = FindProvider(id); !found {
 			return fmt.Errorf("%s names no provider that is known here: %q", EnvProvider, id)
