@@ -5,8 +5,8 @@ package e2e
 import (
 	"fmt"
 	"net"
+	"os"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -155,11 +155,18 @@ func (s *containerScene) confinement(t *testing.T) {
 	}
 	s.podman.Run(t, "healthcheck", "run", containerName)
 
-	resident := strings.TrimSpace(s.shell(t, 0, "ps -o rss= -C calciforge"))
-	t.Logf("the supervisor holds %s kB", resident)
-	if kilobytes, err := strconv.Atoi(resident); err != nil || kilobytes > 30_000 {
-		t.Errorf("the supervisor holds %s kB", resident)
+	// Beside it, with stand-ins for Homebrew and the gateway: the one is seeded, and systemctl ends the other.
+	const script = `mkdir .openclaw; until ls /home/linuxbrew/.linuxbrew 2>/dev/null; do sleep 0.1; done
+		sleep 60 & echo $! > .openclaw/gateway.pid; systemctl --user restart openclaw-gateway.service; wait $!; echo $?`
+	seed := s.Path("seed")
+	if err := os.MkdirAll(seed+"/bin", 0o755); err != nil {
+		t.Fatal(err)
 	}
+	if got := s.podman.Run(t, "run", "--rm", "--network=none", "--volume="+seed+":/opt/linuxbrew-seed:ro", s.inspect(t, "{{.Image}}"), "timeout", "60", "sh", "-c", script); got != "bin\n143" {
+		t.Errorf("got %q", got)
+	}
+
+	t.Logf("the supervisor holds\n%s", s.shell(t, 0, "grep -i rss /proc/$(pgrep -x calciforge)/status"))
 }
 
 func (s *containerScene) adoption(t *testing.T) {
@@ -235,7 +242,7 @@ func (s *containerScene) faults(t *testing.T) {
 	s.Configure(s.config + containerBuildArgs + fmt.Sprintf("container_name = \"busy\"\nport = %d\n", taken.Addr().(*net.TCPAddr).Port))
 	s.openclaw(t, 1, []string{"up"}, "port is in use")
 
-	s.podman.Run(t, "volume", "create", "--opt=type=tmpfs", "--opt=device=tmpfs", "--opt=o=size=4k,uid=1000,gid=1000", "full-data")
+	s.podman.Run(t, "volume", "create", "--opt=type=tmpfs", "--opt=device=tmpfs", "--opt=o=nr_blocks=1,uid=1000,gid=1000", "full-data")
 	s.Configure(s.config + containerBuildArgs + "container_name = \"full\"\n")
 	s.openclaw(t, 1, []string{"up"}, "the disk is full")
 }

@@ -20,6 +20,8 @@ func TestTheTunnelStreamsToWhicheverHostDialledLast(t *testing.T) {
 	dial := func(name, token string) (*tunnel.Far, error) {
 		return tunnel.Dial(t.Context(), b.addr, token, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			size, _ := io.Copy(io.Discard, r.Body)
+			w.Header().Set("Connection", "close")
+			w.WriteHeader(http.StatusUnauthorized)
 			fmt.Fprintln(w, name, r.URL.Path, r.Header.Get("Authorization"), size)
 			_ = http.NewResponseController(w).Flush()
 			<-release
@@ -51,8 +53,10 @@ func TestTheTunnelStreamsToWhicheverHostDialledLast(t *testing.T) {
 	second, err := dial("second", token)
 	must(t, err)
 	<-first.Closed()
-	if got := firstLine(); !strings.HasPrefix(got, "second ") {
-		t.Errorf("got %q", got)
+	for range 2 { // a refusal that closes its connection leaves the tunnel open
+		if got := firstLine(); !strings.HasPrefix(got, "second ") {
+			t.Errorf("got %q", got)
+		}
 	}
 	second.Close()
 	<-second.Closed()

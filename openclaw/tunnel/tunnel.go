@@ -140,7 +140,8 @@ func Dial(ctx context.Context, addr, token string, handler http.Handler, log *sl
 	if err := handshake(conn, token); err != nil {
 		return nil, errors.Join(fmt.Errorf("opening the tunnel: %w", err), raw.Close())
 	}
-	far := &Far{server: &http.Server{Handler: handler, ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelDebug)}, closed: make(chan struct{})}
+	staysOpen := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { handler.ServeHTTP(keepOpen{w}, r) })
+	far := &Far{server: &http.Server{Handler: staysOpen, ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelDebug)}, closed: make(chan struct{})}
 	far.server.Protocols, far.server.HTTP2 = http2Only()
 	hangUp := sync.OnceFunc(func() { close(far.closed) })
 	listener := &oneCall{conn: notifyingConn{conn, hangUp}, closed: far.closed}
@@ -171,6 +172,16 @@ func (f *Far) Closed() <-chan struct{} { return f.closed }
 
 // Close hangs up, which cancels the requests in flight.
 func (f *Far) Close() { _ = f.server.Close() }
+
+// keepOpen drops "Connection: close", with which one refusal would end the tunnel for every request.
+type keepOpen struct{ http.ResponseWriter }
+
+func (w keepOpen) WriteHeader(status int) {
+	w.Header().Del("Connection")
+	w.ResponseWriter.WriteHeader(status)
+}
+
+func (w keepOpen) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
 type notifyingConn struct {
 	net.Conn
