@@ -183,6 +183,8 @@ func TestChatAtAKeyboard(t *testing.T) {
 	press("\x1b[A\r", "ECHO[from last time] prior=1")
 	press("ello\x01h\r", "ECHO[hello]")
 	press("see \x1b[200~one\rtwo\x1b[201~\r", "two] prior=3")
+	press("\x1b[200~a \ufffd in a log\x1b[201~\r", "ECHO[a \ufffd in a log]")
+	press(strings.Repeat("x", 4200)+"!\r", "x!]")
 	press("HANG\r", "⠹")
 	press("\x03", "Stopped")
 	fmt.Fprint(keys, "\x04")

@@ -52,6 +52,7 @@ func openScreen(c *Conversation, interrupt chan<- struct{}) (*screen, error) {
 		io.Reader
 		io.Writer
 	}{newKeyboard(c.In, interrupt), c.Out}, "")
+	s.editor.AutoCompleteCallback = typePastLimit
 	for _, line := range slices.Backward(slices.Compact(c.Client.History)) {
 		s.editor.History.Add(strings.ReplaceAll(harmless(line), "\n", pastedNewline))
 	}
@@ -92,7 +93,7 @@ func (s *screen) readLine() (string, error) {
 	if err == term.ErrPasteIndicator { //nolint:errorlint // returned bare, with a valid line
 		err = nil
 	}
-	return strings.ReplaceAll(line, pastedNewline, "\n"), err
+	return fromEditor.Replace(line), err
 }
 
 func (s *screen) styled(style, text string) string {
