@@ -169,7 +169,12 @@ func TestConfigsAreJudged(t *testing.T) {
 		keyed + "memory_mb = 10":                      "must be from 1536",
 		keyed + `env = {CALCIFORGE_AUTH_PROXY = "1"}`: "sets itself",
 	} {
-		_, err := adaptertest.Problems(t, toml, adaptertest.Plain(container.New))
+		warnings, err := adaptertest.Problems(t, toml, adaptertest.Plain(container.New))
+		for _, warning := range warnings {
+			if strings.Contains(warning.String(), "claw") { // nothing here reads the other tables
+				err = errors.Join(err, errors.New(warning.String()))
+			}
+		}
 		if (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q, for\n%s", err, want, toml)
 		}

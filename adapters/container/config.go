@@ -103,7 +103,7 @@ func (s settings) checkModel(cfg config.Agent, file *config.Config) {
 	case s.model == "" && s.Provider == "" && (s.BaseURL != "" || len(s.Env) == 0): // variables may bring a model
 		cfg.Errorf("model", "is required: name a model that your gateway serves")
 	case s.usesGateway() && !file.Has("proxy") && !file.Has("local_models"):
-		cfg.Errorf("model", "has no gateway to come from: set one up under [proxy], or add provider and api_key here")
+		cfg.Warnf("model", "has no gateway to come from, so this agent cannot answer: set one up under [proxy], or add provider and api_key here")
 	case s.Provider == "" && s.BaseURL == "":
 		cfg.Inert("api_key", "api_key_file")
 	}
