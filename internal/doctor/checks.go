@@ -13,6 +13,7 @@ import (
 	"github.com/calciforge/calciforge/internal/app"
 	"github.com/calciforge/calciforge/internal/checkup"
 	"github.com/calciforge/calciforge/internal/config"
+	"github.com/calciforge/calciforge/internal/shell"
 	"github.com/calciforge/calciforge/router"
 	"github.com/calciforge/calciforge/sessions"
 )
@@ -51,7 +52,7 @@ func (in installation) checkFiles(_ context.Context, report *checkup.Report) {
 			verb, change = "change", "go-w"
 		}
 		report.Warn(fmt.Sprintf("%s has mode %o, which lets other users %s it", path, info.Mode().Perm(), verb),
-			fmt.Sprintf("chmod %s '%s'", change, strings.ReplaceAll(path, "'", `'\''`)))
+			"chmod "+change+" "+shell.Quote(path))
 	}
 	if len(inline) > 0 {
 		forbid(in.Setup.Config, anyAccess)

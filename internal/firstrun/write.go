@@ -15,6 +15,7 @@ import (
 
 	"github.com/BurntSushi/toml"
 
+	"github.com/calciforge/calciforge/internal/atomicfile"
 	"github.com/calciforge/calciforge/internal/config"
 )
 
@@ -50,21 +51,15 @@ func replace(path string, content []byte, out io.Writer) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}
-	draft, err := os.CreateTemp(filepath.Dir(path), ".init-")
-	if err != nil {
+	switch old, err := os.ReadFile(path); {
+	case err != nil && !errors.Is(err, fs.ErrNotExist):
 		return err
-	}
-	defer os.Remove(draft.Name())
-	_, err = draft.Write(content)
-	if err = errors.Join(err, draft.Sync(), draft.Close()); err != nil {
-		return err
-	}
-	if old, err := os.ReadFile(path); !errors.Is(err, fs.ErrNotExist) && !bytes.Equal(old, content) {
+	case err == nil && !bytes.Equal(old, content):
 		kept := fmt.Sprintf("%s.bak.%d", path, time.Now().UnixMilli())
-		if err := os.Rename(path, kept); err != nil {
+		if err := atomicfile.Write(kept, old, 0o600); err != nil {
 			return err
 		}
 		fmt.Fprintf(out, "Kept the old %s as %s.\n", filepath.Base(path), kept)
 	}
-	return os.Rename(draft.Name(), path)
+	return atomicfile.Write(path, content, 0o600)
 }
