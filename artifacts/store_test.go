@@ -16,19 +16,13 @@ import (
 	"time"
 
 	"github.com/calciforge/calciforge/artifacts"
+	"github.com/calciforge/calciforge/internal/testkit/check"
 )
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func write(t *testing.T, path, content string) {
 	t.Helper()
-	must(t, os.MkdirAll(filepath.Dir(path), 0o700))
-	must(t, os.WriteFile(path, []byte(content), 0o600))
+	check.Must(t, os.MkdirAll(filepath.Dir(path), 0o700))
+	check.Must(t, os.WriteFile(path, []byte(content), 0o600))
 }
 
 func glob(parts ...string) []string {
@@ -41,7 +35,7 @@ func contents(t *testing.T, files []artifacts.File) (list []string) {
 	t.Helper()
 	for _, file := range files {
 		content, err := os.ReadFile(file.Path)
-		must(t, err)
+		check.Must(t, err)
 		list = append(list, file.Name+"="+string(content))
 	}
 	return list
@@ -54,7 +48,7 @@ func TestClashingNamesKeepEveryFile(t *testing.T) {
 	var files []artifacts.File
 	for i, name := range []string{"a.txt", "A.TXT", "dir/a.txt", "a-2.txt", ".1"} {
 		file, err := run.Add(name, "", "", strings.NewReader(fmt.Sprint(i)))
-		must(t, err)
+		check.Must(t, err)
 		files = append(files, file)
 	}
 	if got, want := contents(t, files), []string{"a.txt=0", "A-2.TXT=1", "a-3.txt=2", "a-2-2.txt=3", "1=4"}; !slices.Equal(got, want) {
@@ -75,7 +69,7 @@ func TestAFileThatIsNotTakenLeavesNothing(t *testing.T) {
 		base := t.TempDir()
 		run := artifacts.In(base, "run", c.limits)
 		_, err := run.Add("first", "", "", strings.NewReader("x"))
-		must(t, err)
+		check.Must(t, err)
 		if _, err := run.Add("second", "", "", c.content); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
@@ -87,7 +81,7 @@ func TestAFileThatIsNotTakenLeavesNothing(t *testing.T) {
 
 func TestARunFollowsNoLinkOutOfItsBase(t *testing.T) {
 	base, outside := t.TempDir(), t.TempDir()
-	must(t, os.Symlink(outside, filepath.Join(base, "in")))
+	check.Must(t, os.Symlink(outside, filepath.Join(base, "in")))
 	_, err := artifacts.In(base, "in/1", artifacts.TurnLimits).Add("a", "", "", strings.NewReader("x"))
 	if written := glob(outside, "*"); err == nil || len(written) > 0 {
 		t.Errorf("got %v, and wrote %v", err, written)
@@ -98,7 +92,7 @@ func TestANewRunPrunesOldRunsThatNobodyWaitsFor(t *testing.T) {
 	dir := t.TempDir()
 	for name, age := range map[string]time.Duration{"old": 25 * time.Hour, "owed": 25 * time.Hour, "recent": 23 * time.Hour} {
 		write(t, filepath.Join(dir, name, "file"), "x")
-		must(t, os.Chtimes(filepath.Join(dir, name), time.Time{}, time.Now().Add(-age)))
+		check.Must(t, os.Chtimes(filepath.Join(dir, name), time.Time{}, time.Now().Add(-age)))
 	}
 	unsure := artifacts.NewStore(dir, func(context.Context) ([]artifacts.File, error) { return nil, errors.New("busy") })
 	if _, err := unsure.NewRun(t.Context(), artifacts.TurnLimits); err == nil || len(glob(dir, "*")) != 3 {
@@ -108,7 +102,7 @@ func TestANewRunPrunesOldRunsThatNobodyWaitsFor(t *testing.T) {
 		return []artifacts.File{{Path: filepath.Join(dir, "owed", "file")}}, nil
 	})
 	_, err := store.NewRun(t.Context(), artifacts.TurnLimits)
-	must(t, err)
+	check.Must(t, err)
 	if got, want := glob(dir, "*"), []string{filepath.Join(dir, "owed"), filepath.Join(dir, "recent")}; !slices.Equal(got, want) {
 		t.Errorf("left %v, want %v", got, want)
 	}
@@ -122,11 +116,11 @@ func TestCollectMovesFilesOnceInNameOrder(t *testing.T) {
 	}
 	write(t, filepath.Join(out, "b.txt"), "top")
 	write(t, filepath.Join(out, "a", "b.txt"), "nested")
-	must(t, os.Symlink("b.txt", filepath.Join(out, "link.txt")))
-	must(t, syscall.Mkfifo(filepath.Join(out, "pipe"), 0o600))
+	check.Must(t, os.Symlink("b.txt", filepath.Join(out, "link.txt")))
+	check.Must(t, syscall.Mkfifo(filepath.Join(out, "pipe"), 0o600))
 
 	files, err := store.Collect(t.Context(), workspace, "out")
-	must(t, err)
+	check.Must(t, err)
 	if got, want := contents(t, files), []string{"b.txt=nested", "b-2.txt=top", "link.txt=top"}; !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
@@ -162,7 +156,7 @@ func TestCollectSetsRefusedFilesAside(t *testing.T) {
 			store := artifacts.NewStore(state, nothingOwed)
 			write(t, filepath.Join(workspace, "out", "good.txt"), "good")
 			write(t, filepath.Join(workspace, "project", "main.go"), "work")
-			must(t, c.arrange(filepath.Join(workspace, "out")))
+			check.Must(t, c.arrange(filepath.Join(workspace, "out")))
 
 			files, err := store.Collect(t.Context(), workspace, "out")
 			if refused, _ := errors.AsType[artifacts.RefusedError](err); files != nil || !strings.Contains(string(refused), c.want) {

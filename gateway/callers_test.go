@@ -4,6 +4,8 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
+
+	"github.com/calciforge/calciforge/internal/testkit/check"
 )
 
 const guest = "[[proxy.agents]]\nid = \"guest\"\napi_key = \"guest-key\"\n"
@@ -20,7 +22,7 @@ func TestOnceAnyKeyIsConfiguredARequestNeedsOne(t *testing.T) {
 	for _, path := range []string{"/v1/audio/speech", "/v1/messages", "/control/local/switch"} {
 		s.call(path, "{}").has(401)
 	}
-	equal(t, p.models(), "")
+	check.Equal(t, p.models(), "")
 	s.ask("a", bearer("guest-key")...).has(200)
 	s.ask("a", "X-Api-Key", "guest-key").has(200)
 	s.call("/health", "").has(200, `"status":"healthy"`, "1.2.3")
@@ -31,7 +33,7 @@ func TestAKeyThatCannotBeReadLocksTheGateway(t *testing.T) {
 	s := serve(t, newProvider(t, nil).config()+`api_key_file = "missing"`)
 	s.ask("a").has(401)
 	s.ask("a", bearer("")...).has(401)
-	contains(t, s.Run(t.Context()).Error(), "needs a key")
+	check.Contains(t, s.Run(t.Context()).Error(), "needs a key")
 }
 
 func TestWebPagesCannotUseAGatewayWithoutAKey(t *testing.T) {
@@ -71,7 +73,7 @@ func TestASecondModelCannotGetAroundAnAccessList(t *testing.T) {
 	} {
 		s.call(chatPath, body, bearer("guest-key")...).has(status)
 	}
-	equal(t, p.models(), "")
+	check.Equal(t, p.models(), "")
 }
 
 func TestAnotherSpellingOfAnAllowedNameLeadsToTheSameModel(t *testing.T) {
@@ -80,7 +82,7 @@ func TestAnotherSpellingOfAnAllowedNameLeadsToTheSameModel(t *testing.T) {
 	s := serve(t, p.config()+guest+`allowed_models = ["fast", "both"]`+cascade+shortcut)
 	s.ask("FAST", bearer("guest-key")...).has(200)
 	s.ask("Both", bearer("guest-key")...).has(200)
-	equal(t, p.models(), "a a")
+	check.Equal(t, p.models(), "a a")
 }
 
 func TestOnlyAllowAllServesUnlistedCallers(t *testing.T) {

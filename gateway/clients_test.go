@@ -8,6 +8,7 @@ import (
 
 	"github.com/sashabaranov/go-openai"
 
+	"github.com/calciforge/calciforge/internal/testkit/check"
 	"github.com/calciforge/calciforge/internal/testkit/fakemodel"
 )
 
@@ -51,7 +52,7 @@ func TestGoOpenAICompletesAStreamedToolCallingTurn(t *testing.T) {
 	if len(asked.ToolCalls) != 1 {
 		t.Fatalf("got %+v", asked)
 	}
-	equal(t, asked.ToolCalls[0].Function, openai.FunctionCall{Name: "weather", Arguments: `{"city":"Oslo"}`})
+	check.Equal(t, asked.ToolCalls[0].Function, openai.FunctionCall{Name: "weather", Arguments: `{"city":"Oslo"}`})
 	request.Messages = append(request.Messages, asked, openai.ChatCompletionMessage{Role: "tool", ToolCallID: asked.ToolCalls[0].ID, Content: "sunny"})
-	equal(t, turn().Content, "TOOL_RESULT[sunny]")
+	check.Equal(t, turn().Content, "TOOL_RESULT[sunny]")
 }

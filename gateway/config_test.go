@@ -6,6 +6,8 @@ import (
 	"os"
 	"strings"
 	"testing"
+
+	"github.com/calciforge/calciforge/internal/testkit/check"
 )
 
 func TestConfigMistakesAreNamed(t *testing.T) {
@@ -41,7 +43,7 @@ func TestConfigMistakesAreNamed(t *testing.T) {
 	} {
 		_, cfg, _ := load(t, text)
 		_, err := cfg.Problems()
-		contains(t, fmt.Sprint(err), want)
+		check.Contains(t, fmt.Sprint(err), want)
 	}
 }
 
@@ -72,9 +74,9 @@ func TestRunServesUntilItsContextEnds(t *testing.T) {
 	ctx, stop := context.WithCancel(t.Context())
 	ended := make(chan error)
 	go func() { ended <- g.Run(ctx) }()
-	eventually(t, "it listens", func() bool { return !strings.HasSuffix(g.Describe(), ":0") })
+	check.Eventually(t, "it listens", func() bool { return !strings.HasSuffix(g.Describe(), ":0") })
 	_, address, _ := strings.Cut(g.Describe(), "Bind: ")
 	(&served{t: t, url: "http://" + address}).ask("any").has(200, "mock: hello there")
 	stop()
-	equal(t, <-ended, nil)
+	check.Equal(t, <-ended, nil)
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/calciforge/calciforge/gateway"
+	"github.com/calciforge/calciforge/internal/testkit/check"
 )
 
 const listing = `{"data":[{"id":"a"},{"id":"org/listed"},{"id":"codex"},{"id":"exact"}]}`
@@ -29,11 +30,11 @@ id = "named"
 backend_type = "mock"
 models = ["exact"]`)
 	for key, want := range map[string]string{"main-key": `["fast","both","exact","a","org/listed"]`, "guest-key": `["exact","org/listed"]`} {
-		equal(t, gjson.Get(s.call("/v1/models", "", bearer(key)...).body, "data.#.id").Raw, want)
+		check.Equal(t, gjson.Get(s.call("/v1/models", "", bearer(key)...).body, "data.#.id").Raw, want)
 	}
 	s.call("/v1/models/org/listed", "", bearer("guest-key")...).has(200, `"id":"org/listed"`)
 	s.call("/v1/models/a", "", bearer("guest-key")...).has(404)
-	equal(t, len(p.requests()), 1)
+	check.Equal(t, len(p.requests()), 1)
 }
 
 func TestChatSelectsModelsWhileTheListenerIsOff(t *testing.T) {
@@ -45,19 +46,19 @@ id = "hooked"
 url = %q
 models = ["hooked/*"]
 on_switch = 'test "$CALCIFORGE_MODEL_ID" != hooked/bad && printf %%s "$CALCIFORGE_MODEL_ID" > %q'`, p.url, note))
-	equal(t, strings.Join(g.Choices(), " "), "fast both")
-	contains(t, g.Describe(), "is off")
+	check.Equal(t, strings.Join(g.Choices(), " "), "fast both")
+	check.Contains(t, g.Describe(), "is off")
 	for name, want := range map[string]string{"FAST": "a", "both": "both", "b": "b", "org/listed": "org/listed", "hooked/$(exit)": "hooked/$(exit)"} {
 		got, err := g.Select(t.Context(), name)
-		equal(t, fmt.Sprint(got, err), want+"<nil>")
+		check.Equal(t, fmt.Sprint(got, err), want+"<nil>")
 	}
 	noted, _ := os.ReadFile(note)
-	equal(t, string(noted), "hooked/$(exit)")
+	check.Equal(t, string(noted), "hooked/$(exit)")
 	_, err := g.Select(t.Context(), "hooked/bad")
-	contains(t, fmt.Sprint(err), "on_switch hook of hooked failed")
+	check.Contains(t, fmt.Sprint(err), "on_switch hook of hooked failed")
 	_, err = g.Select(t.Context(), "fsat")
-	equal(t, errors.Is(err, gateway.ErrUnknownModel), true)
-	contains(t, fmt.Sprint(err), `did you mean "fast"`)
+	check.Equal(t, errors.Is(err, gateway.ErrUnknownModel), true)
+	check.Contains(t, fmt.Sprint(err), `did you mean "fast"`)
 }
 
 func TestTheGatewayDescribesItself(t *testing.T) {
@@ -65,8 +66,8 @@ func TestTheGatewayDescribesItself(t *testing.T) {
 	p := newProvider(t, nil)
 	s := serve(t, p.config()+"backend_type = \"helicone\"\ngateway_ui_url = \"https://ui.example/x\"")
 	s.call("/gateway", "").has(200, `"id":"helicone"`, `"display_name":"Helicone`, `"ui_url":"https://ui.example/x"`, `"capabilities":{`)
-	equal(t, s.call("/gateway/ui", "").has(307).header.Get("Location"), "https://ui.example/x")
-	contains(t, s.Describe(), "Helicone", "127.0.0.1:8080", "https://ui.example/x")
+	check.Equal(t, s.call("/gateway/ui", "").has(307).header.Get("Location"), "https://ui.example/x")
+	check.Contains(t, s.Describe(), "Helicone", "127.0.0.1:8080", "https://ui.example/x")
 	s.call("/v1/tools/manifest", "").has(200, "calciforge_switch_model", "calciforge_current_model", "calciforge_transcribe", "calciforge_speak")
 
 	s = serve(t, p.config())
@@ -96,8 +97,8 @@ tts = { url = %q }
 hooks = { on_audio_in = %q, on_text_out = %q }`, p.url, strings.TrimSuffix(p.url, "/v1"), program(t, "echo half; exit 1"), program(t, "sed s/rude/kind/")))
 	key := bearer("guest-key")
 
-	equal(t, s.call("/v1/audio/speech", `{"model":"tts","input":"rude"}`, key...).is(200, "sound").header.Get("Content-Type"), "audio/mpeg")
-	equal(t, p.last().target+" "+strings.TrimSpace(p.last().body), `/v1/audio/speech {"model":"tts","input":"kind"}`)
+	check.Equal(t, s.call("/v1/audio/speech", `{"model":"tts","input":"rude"}`, key...).is(200, "sound").header.Get("Content-Type"), "audio/mpeg")
+	check.Equal(t, p.last().target+" "+strings.TrimSpace(p.last().body), `/v1/audio/speech {"model":"tts","input":"kind"}`)
 	s.call("/v1/audio/speech", `{"model":"down"}`, key...).has(502, `{"error":"`)
 	s.call("/v1/audio/speech", `{"model":"costly"}`, key...).has(403)
 	if response, err := s.open(t.Context(), "/v1/audio/speech", `{"model":"cut"}`, key...); err == nil {
@@ -115,14 +116,14 @@ hooks = { on_audio_in = %q, on_text_out = %q }`, p.url, strings.TrimSuffix(p.url
 	}
 	header := append(bearer("guest-key"), "Content-Type", "multipart/form-data; boundary=b")
 	s.call("/v1/audio/transcriptions", form("whisper"), header...).has(http.StatusOK, "heard")
-	equal(t, p.last().body, form("whisper"))
+	check.Equal(t, p.last().body, form("whisper"))
 	s.call("/v1/audio/transcriptions", form("costly"), header...).has(403)
 	s.call("/v1/audio/transcriptions", form("whisper", "costly"), header...).has(400)
 
 	text, err := s.Transcribe(t.Context(), "note.ogg", strings.NewReader("OggS"))
-	equal(t, fmt.Sprint(s.CanTranscribe(), err, text), "true <nil>heard")
-	contains(t, p.last().body, `filename="note.ogg"`, "OggS", "whisper-1")
-	equal(t, p.last().target+" "+p.last().header.Get("Authorization"), "/v1/audio/transcriptions Bearer voice-key")
+	check.Equal(t, fmt.Sprint(s.CanTranscribe(), err, text), "true <nil>heard")
+	check.Contains(t, p.last().body, `filename="note.ogg"`, "OggS", "whisper-1")
+	check.Equal(t, p.last().target+" "+p.last().header.Get("Authorization"), "/v1/audio/transcriptions Bearer voice-key")
 }
 
 func TestTheMockAnswersInEveryProtocol(t *testing.T) {
@@ -130,7 +131,7 @@ func TestTheMockAnswersInEveryProtocol(t *testing.T) {
 	s := serve(t, "[proxy]\nenabled = true\nbackend_type = \"mock\"")
 	for path, last := range map[string]string{chatPath: "[DONE]", "/v1/responses": "response.completed", "/v1/messages": "message_stop"} {
 		s.call(path, question("m", "")).has(200, `"mock: hello there"`)
-		lacks(t, s.stream(path, "m").has(200, "there", last).body, "error")
+		check.Lacks(t, s.stream(path, "m").has(200, "there", last).body, "error")
 	}
 	s.call("/v1/messages/count_tokens", question("m", "")).is(200, `{"input_tokens":2}`)
 	vectors := gjson.Get(s.call("/v1/embeddings", `{"model":"m","input":["a","b","a"]}`).body, "data.#.embedding").Array()
@@ -149,7 +150,7 @@ func TestWhatIsRecordedReplays(t *testing.T) {
 	replay.ask("b").has(404, "no fixture matches")
 	for _, model := range []string{"a", "b", "c"} {
 		recorded := live.stream(chatPath, model)
-		eventually(t, "it replays", func() bool { return replay.stream(chatPath, model).body == recorded.body })
+		check.Eventually(t, "it replays", func() bool { return replay.stream(chatPath, model).body == recorded.body })
 		replay.stream(chatPath, model).has(recorded.status)
 	}
 	_ = os.WriteFile(filepath.Join(dir, "0.json"), []byte("\ufeff"+`{"request":{"model":"a"},"body":{"by":"hand"}}`), 0o600)

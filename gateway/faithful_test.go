@@ -11,6 +11,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+
+	"github.com/calciforge/calciforge/internal/testkit/check"
 )
 
 const shortcut = "[[model_shortcuts]]\nalias = \"fast\"\nmodel = \"a\"\n"
@@ -23,7 +25,7 @@ func TestARequestArrivesAsSentButForItsModel(t *testing.T) {
 		body := `{ "temperature":0, "x_new":{"model":"fast"}, "seed":9007199254740993,` + "\n" +
 			`"messages":[{"content":[{"text":"<é> \u00e9 \"model\":\\` + strings.Repeat("x", padding) + `","cache_control":{"type":"ephemeral"}}]}], "model" : "%s" }`
 		s.call(chatPath, fmt.Sprintf(body, "fast")).has(200).from("a")
-		equal(t, p.last().body, fmt.Sprintf(body, "a"))
+		check.Equal(t, p.last().body, fmt.Sprintf(body, "a"))
 	}
 }
 
@@ -41,7 +43,7 @@ func TestAnAnswerArrivesAsSent(t *testing.T) {
 			s.stream(chatPath, "a").is(200, events)
 			s.stream(chatPath, "both").is(200, events).from("a")
 			header := s.ask("c").is(200, odd).header
-			equal(t, header.Get("X-Request-Id")+header.Get("Set-Cookie"), "r1")
+			check.Equal(t, header.Get("X-Request-Id")+header.Get("Set-Cookie"), "r1")
 		})
 	}
 }
@@ -58,7 +60,7 @@ func TestAStreamThatStopsShortEndsInAnError(t *testing.T) {
 		}).config())
 		for _, model := range []string{"closes", "breaks", "tears"} {
 			body := s.stream(c.path, model).has(200, c.events+c.ending, "stream_interrupted").body
-			lacks(t, body, "[DONE]", "stop")
+			check.Lacks(t, body, "[DONE]", "stop")
 		}
 	}
 }
@@ -95,7 +97,7 @@ func TestEventsPassOnBeforeTheStreamEnds(t *testing.T) {
 		}
 		line, _ := bufio.NewReader(response.Body).ReadString('\n')
 		response.Body.Close()
-		equal(t, line+"\n", textChunk)
+		check.Equal(t, line+"\n", textChunk)
 	}
 }
 
@@ -116,8 +118,8 @@ func TestTheProviderHearsWhenTheClientLeaves(t *testing.T) {
 		if response, err := s.open(ctx, chatPath, question("both", fmt.Sprintf(`"stream":%t,`, before != ""))); err == nil {
 			response.Body.Close()
 		}
-		eventually(t, "the provider's connection closes", heard.Load)
-		equal(t, p.models(), "a")
+		check.Eventually(t, "the provider's connection closes", heard.Load)
+		check.Equal(t, p.models(), "a")
 	}
 }
 
@@ -147,7 +149,7 @@ func TestCancelledStreamsNeverShareMemory(t *testing.T) {
 				}
 				if round%2 == 0 {
 					body, _ := io.ReadAll(response.Body)
-					equal(t, string(body), textChunk+": "+letter+"\n\n"+stopChunk+doneChunk)
+					check.Equal(t, string(body), textChunk+": "+letter+"\n\n"+stopChunk+doneChunk)
 				}
 				response.Body.Close()
 			}
@@ -162,10 +164,10 @@ func TestOnlyOurKeyAndHarmlessHeadersReachTheProvider(t *testing.T) {
 	s := serve(t, p.config()+"api_key = \"caller-key\"\nbackend_api_key = \"provider-key\"\nbackend_type = \"helicone\"\nheaders = { X-Team = \"blue\" }")
 	s.call("/v1/messages?beta=true&model=other", question("a", ""), "X-Api-Key", "caller-key", "Anthropic-Beta", "new",
 		"Cookie", "caller-key", "Helicone-Target-Url", "elsewhere", "Helicone-User-Id", "elsewhere").has(200)
-	equal(t, p.last().target, "/v1/messages?beta=true")
+	check.Equal(t, p.last().target, "/v1/messages?beta=true")
 	header := fmt.Sprint(p.last().header)
-	contains(t, header, "X-Api-Key:[provider-key]", "Bearer provider-key", "Anthropic-Beta:[new]", "Anthropic-Version:", "X-Team:[blue]", "Helicone-User-Id:[anonymous]")
-	lacks(t, header, "caller-key", "elsewhere")
+	check.Contains(t, header, "X-Api-Key:[provider-key]", "Bearer provider-key", "Anthropic-Beta:[new]", "Anthropic-Version:", "X-Team:[blue]", "Helicone-User-Id:[anonymous]")
+	check.Lacks(t, header, "caller-key", "elsewhere")
 	s.ask("refused", bearer("caller-key")...).has(401, "[secret] is wrong")
 }
 
@@ -188,10 +190,10 @@ thinking = true
 	} {
 		body := question(c.model, c.fields)
 		s.call(chatPath, body).has(200)
-		equal(t, p.last().body, "{"+c.added+body[1:])
+		check.Equal(t, p.last().body, "{"+c.added+body[1:])
 	}
 	s.call("/v1/embeddings", question("kimi-k2.6", "")).has(200)
-	lacks(t, p.last().body, "thinking")
+	check.Lacks(t, p.last().body, "thinking")
 }
 
 func TestBadRequestsAreRefusedWithTheirCause(t *testing.T) {
@@ -211,7 +213,7 @@ func TestBadRequestsAreRefusedWithTheirCause(t *testing.T) {
 	s.call("/chat/completions", "{}").has(404, "base URL with /v1")
 	s.call("/v1/v1/messages", "{}").has(404, "leave /v1 off")
 	s.call("/v1/responses", "", "Upgrade", "websocket").has(426)
-	equal(t, p.models(), "")
+	check.Equal(t, p.models(), "")
 	s.call(chatPath, "\ufeff"+question("a", "")).has(200)
-	equal(t, p.last().body, question("a", ""))
+	check.Equal(t, p.last().body, question("a", ""))
 }

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+
+	"github.com/calciforge/calciforge/internal/testkit/check"
 )
 
 func TestAFailureBeforeContentFallsBack(t *testing.T) {
@@ -27,7 +29,7 @@ func TestAFailureBeforeContentFallsBack(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			p := newProvider(t, script{"a": failing, "b": streams(wholeStream)})
 			serve(t, p.config()+cascade).stream(chatPath, "both").is(200, wholeStream).from("b")
-			equal(t, p.models(), "a b")
+			check.Equal(t, p.models(), "a b")
 		})
 	}
 }
@@ -58,8 +60,8 @@ func TestNothingFallsBackOnceTheClientHasContent(t *testing.T) {
 	}
 	defer response.Body.Close()
 	body, _ := io.ReadAll(response.Body)
-	contains(t, string(body), textChunk, "stream_interrupted")
-	equal(t, p.models(), "a")
+	check.Contains(t, string(body), textChunk, "stream_interrupted")
+	check.Equal(t, p.models(), "a")
 }
 
 func TestARefusalIsPassedOnAndNotRetried(t *testing.T) {
@@ -69,7 +71,7 @@ func TestARefusalIsPassedOnAndNotRetried(t *testing.T) {
 	s := serve(t, p.config()+cascade)
 	s.ask("both").is(400, refusal).from("a")
 	s.stream(chatPath, "both").is(400, refusal)
-	equal(t, p.models(), "a a")
+	check.Equal(t, p.models(), "a a")
 }
 
 func TestARateLimitIsPassedOnWithItsWait(t *testing.T) {
@@ -77,9 +79,9 @@ func TestARateLimitIsPassedOnWithItsWait(t *testing.T) {
 	p := newProvider(t, script{"a": says(429, `{"error":"a"}`, "Retry-After", "7"), "b": says(429, `{"error":"b"}`, "Retry-After", "30")})
 	s := serve(t, p.config()+cascade)
 	for _, model := range []string{"a", "both"} {
-		equal(t, s.ask(model).is(429, `{"error":"a"}`).header.Get("Retry-After"), "7")
+		check.Equal(t, s.ask(model).is(429, `{"error":"a"}`).header.Get("Retry-After"), "7")
 	}
-	equal(t, p.models(), "a a b")
+	check.Equal(t, p.models(), "a a b")
 }
 
 func TestEveryFailureIsNamedWhenNothingServes(t *testing.T) {
@@ -92,7 +94,7 @@ url = "`+p.url+`"
 api_key_file = "missing"
 models = ["b"]`)
 	body := s.ask("both").has(503, "service_unavailable", "a at default failed: it answered 500: out of memory", "b at keyless failed: its key cannot be read").body
-	lacks(t, body, "missing")
+	check.Lacks(t, body, "missing")
 }
 
 func TestAFailingTargetRestsAndComesBack(t *testing.T) {
@@ -109,10 +111,10 @@ func TestAFailingTargetRestsAndComesBack(t *testing.T) {
 		s := serve(t, p.config()+cascade)
 		s.ask("both").from("b")
 		if recovers {
-			eventually(t, "a serves again", func() bool { return s.ask("both").header.Get("X-Calciforge-Model") == "a" })
+			check.Eventually(t, "a serves again", func() bool { return s.ask("both").header.Get("X-Calciforge-Model") == "a" })
 		} else {
 			s.ask("both").from("b")
-			equal(t, p.models(), "a b b")
+			check.Equal(t, p.models(), "a b b")
 		}
 	}
 }
@@ -128,7 +130,7 @@ func TestSilenceTimesOut(t *testing.T) {
 				}
 				<-r.Context().Done()
 			}}).config()+"timeout_seconds = 1")
-			contains(t, s.stream(chatPath, "a").body, "silent for longer than timeout_seconds")
+			check.Contains(t, s.stream(chatPath, "a").body, "silent for longer than timeout_seconds")
 		})
 	}
 }
@@ -168,9 +170,9 @@ models = ["shared"]
 pattern = "org/special"
 provider = "second"`, p.url))
 	for model, want := range map[string]string{"org/special": "second", "org/x": "first", "shared": "first", "org-x": "default"} {
-		equal(t, s.ask(model).has(200).header.Get("X-Calciforge-Provider"), want)
-		equal(t, p.last().target, chatPath)
+		check.Equal(t, s.ask(model).has(200).header.Get("X-Calciforge-Provider"), want)
+		check.Equal(t, p.last().target, chatPath)
 	}
-	equal(t, s.call("/v1/messages", question("shared", "")).header.Get("X-Calciforge-Provider"), "second")
+	check.Equal(t, s.call("/v1/messages", question("shared", "")).header.Get("X-Calciforge-Provider"), "second")
 	s.call("/v1/messages", question("org/x", "")).has(400, "does not translate")
 }

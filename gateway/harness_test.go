@@ -11,12 +11,12 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/calciforge/calciforge/gateway"
 	"github.com/calciforge/calciforge/internal/config"
+	"github.com/calciforge/calciforge/internal/testkit/check"
 )
 
 const (
@@ -207,51 +207,17 @@ func (r reply) has(status int, parts ...string) reply {
 	if r.status != status {
 		r.t.Errorf("status %d, want %d: %.500s", r.status, status, r.body)
 	}
-	contains(r.t, r.body, parts...)
+	check.Contains(r.t, r.body, parts...)
 	return r
 }
 
 func (r reply) is(status int, body string) reply {
 	r.t.Helper()
-	equal(r.t, r.has(status).body, body)
+	check.Equal(r.t, r.has(status).body, body)
 	return r
 }
 
 func (r reply) from(model string) {
 	r.t.Helper()
-	equal(r.t, r.header.Get("X-Calciforge-Model"), model)
-}
-
-func equal[T comparable](t *testing.T, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("got  %.600s\nwant %.600s", fmt.Sprintf("%+v", got), fmt.Sprintf("%+v", want))
-	}
-}
-
-func contains(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("no %q in %.1000s", part, text)
-		}
-	}
-}
-
-func lacks(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if strings.Contains(text, part) {
-			t.Errorf("%q in %.1000s", part, text)
-		}
-	}
-}
-
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatal("never happened: " + what)
-		}
-	}
+	check.Equal(r.t, r.header.Get("X-Calciforge-Model"), model)
 }

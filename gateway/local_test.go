@@ -13,6 +13,8 @@ import (
 	"testing"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/calciforge/calciforge/internal/testkit/check"
 )
 
 // TestMain lets the test binary stand in for mlx_lm.server.
@@ -74,7 +76,7 @@ hooks.post_switch = 'echo "$CALCIFORGE_PREV_MODEL_ID>$CALCIFORGE_MODEL_HF_ID" >>
 	s.ask("c").has(200, `"loaded":"org/c"`)
 	s.call("/control/local/current", "").has(200, `"model":"c"`)
 	noted, _ := os.ReadFile(note)
-	equal(t, strings.Join(strings.Fields(string(noted)), " "), ">org/a a>org/c")
+	check.Equal(t, strings.Join(strings.Fields(string(noted)), " "), ">org/a a>org/c")
 
 	s.Close()
 	s.call("/control/local/current", "").has(200, `"loaded":false`)
@@ -85,12 +87,12 @@ func TestTheCurrentLocalModelLoadsAtStart(t *testing.T) {
 	holder.Close()
 	s := serve(t, text)
 	go func() { _ = s.Run(t.Context()) }()
-	eventually(t, "it serves", func() bool { return s.ask("a").status == http.StatusOK })
+	check.Eventually(t, "it serves", func() bool { return s.ask("a").status == http.StatusOK })
 }
 
 func TestSomebodyElsesServerIsLeftAlone(t *testing.T) {
 	t.Parallel()
 	text, holder := localModels(t, "")
 	_, err := serve(t, text).Select(t.Context(), "a")
-	contains(t, fmt.Sprint(err), holder.Addr().String()+" is not free")
+	check.Contains(t, fmt.Sprint(err), holder.Addr().String()+" is not free")
 }

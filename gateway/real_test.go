@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/calciforge/calciforge/gateway/usage"
+	"github.com/calciforge/calciforge/internal/testkit/check"
 	"github.com/calciforge/calciforge/internal/testkit/fakemodel"
 	"github.com/calciforge/calciforge/internal/testkit/realtools"
 )
@@ -44,13 +45,13 @@ models = [{ model = "down", context_window = 200000 }, { model = "fast", context
 				t.Fatalf("%v\n%s", err, output)
 			}
 			_, result, _ := strings.Cut(string(output), "TOOL_RESULT[")
-			contains(t, result, "read-by-the-tool")
-			contains(t, failing.models(), "down")
+			check.Contains(t, result, "read-by-the-tool")
+			check.Contains(t, failing.models(), "down")
 			for _, request := range model.Requests() {
-				equal(t, fmt.Sprint(request.Model, " ", request.Stream, " ", request.Header.Get("Authorization")), "a true Bearer provider-key")
+				check.Equal(t, fmt.Sprint(request.Model, " ", request.Stream, " ", request.Header.Get("Authorization")), "a true Bearer provider-key")
 			}
 			n := int64(len(model.Requests()))
-			eventually(t, "the provider's own counts are stored", func() bool {
+			check.Eventually(t, "the provider's own counts are stored", func() bool {
 				rows, _ := usage.Read(t.Context(), s.state, time.Time{})
 				return len(rows) == 2 && rows[0].Counts == usage.Counts{Requests: n, Input: n * fakemodel.InputTokens, Output: n * fakemodel.OutputTokens}
 			})
@@ -66,5 +67,5 @@ func TestRealOpenAIClientCompletesAStreamedToolCallingTurn(t *testing.T) {
 	if err != nil {
 		t.Error(err)
 	}
-	contains(t, string(output), "TOOL_RESULT[chat: sunny in Oslo]", "TOOL_RESULT[responses: sunny in Oslo]", "its stream ended before the answer did")
+	check.Contains(t, string(output), "TOOL_RESULT[chat: sunny in Oslo]", "TOOL_RESULT[responses: sunny in Oslo]", "its stream ended before the answer did")
 }

@@ -10,13 +10,14 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/calciforge/calciforge/gateway/usage"
+	"github.com/calciforge/calciforge/internal/testkit/check"
 )
 
 func (s *served) awaitUsage(want ...usage.Row) {
 	s.t.Helper()
 	var rows []usage.Row
 	defer func() { s.t.Logf("usage: %+v", rows) }()
-	eventually(s.t, "usage is stored", func() bool {
+	check.Eventually(s.t, "usage is stored", func() bool {
 		rows, _ = usage.Read(s.t.Context(), s.state, time.Time{})
 		return slices.Equal(rows, want)
 	})
@@ -42,6 +43,6 @@ func TestUsageIsStoredByCallerAndModelWithoutBodies(t *testing.T) {
 	files, _ := filepath.Glob(filepath.Join(s.state, "*"))
 	for _, file := range files {
 		data, _ := os.ReadFile(file)
-		lacks(t, string(data), "hello there", "guest-key")
+		check.Lacks(t, string(data), "hello there", "guest-key")
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/calciforge/calciforge/install"
+	"github.com/calciforge/calciforge/internal/testkit/check"
 	"github.com/calciforge/calciforge/internal/testkit/fakeservices"
 )
 
@@ -80,23 +81,16 @@ type machine struct {
 	name, home string
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // newMachine's home has a name that a careless script would split or run.
 func newMachine(t *testing.T, files map[string]string) *machine {
 	m := &machine{t: t, name: fmt.Sprintf("host%d.test", hostCount.Add(1)), home: filepath.Join(t.TempDir(), "o'wner $(false) 100%")}
 	m.Manager = fakeservices.New(t).StopAtEnd()
 	m.Put("uname", "#!/bin/sh\n[ $1 = -s ] && echo Linux || echo x86_64\n")
 	dir := filepath.Join(hostsDir, m.name)
-	must(t, os.Mkdir(m.home, 0o700))
-	must(t, os.Mkdir(dir, 0o700))
-	must(t, os.Symlink(m.home, dir+"/home"))
-	must(t, os.Symlink(m.Bin, dir+"/bin"))
+	check.Must(t, os.Mkdir(m.home, 0o700))
+	check.Must(t, os.Mkdir(dir, 0o700))
+	check.Must(t, os.Symlink(m.home, dir+"/home"))
+	check.Must(t, os.Symlink(m.Bin, dir+"/bin"))
 	for name, content := range files {
 		m.write(name, content)
 	}
@@ -111,15 +105,15 @@ func newClaw(t *testing.T) *machine {
 	m.Put("curl", fakeCurl)
 	start := exec.Command(m.Bin+"/systemctl", "--user", "restart", "openclaw-gateway.service")
 	start.Env = []string{"HOME=" + m.home, "PATH=/usr/bin:/bin"}
-	must(t, start.Run())
+	check.Must(t, start.Run())
 	return m
 }
 
 func (m *machine) path(name string) string { return filepath.Join(m.home, name) }
 
 func (m *machine) write(name, content string) {
-	must(m.t, os.MkdirAll(filepath.Dir(m.path(name)), 0o755))
-	must(m.t, os.WriteFile(m.path(name), []byte(content), 0o640))
+	check.Must(m.t, os.MkdirAll(filepath.Dir(m.path(name)), 0o755))
+	check.Must(m.t, os.WriteFile(m.path(name), []byte(content), 0o640))
 }
 
 func (m *machine) text(name string) string {
@@ -150,7 +144,7 @@ func (m *machine) spec(name string) string {
 
 func (m *machine) options(specs ...string) install.Options {
 	claws, err := install.ParseSpecs(specs, false)
-	must(m.t, err)
+	check.Must(m.t, err)
 	return install.Options{
 		Host: m.name, Claws: claws, Timeout: time.Minute,
 		Binary: install.Binary{Path: filepath.Join(hostsDir, "calciforge"), Platform: "linux/amd64", Version: "1.2.3"},
@@ -171,15 +165,6 @@ func expect(t *testing.T, command func(context.Context, install.Options) error, 
 	if shouldFail := strings.Contains(strings.Join(wants, "\n"), "failed "); shouldFail != (err != nil) {
 		t.Fatalf("got the error %v, and:\n%s", err, output)
 	}
-	contains(t, output, wants...)
+	check.Contains(t, output, wants...)
 	return output
-}
-
-func contains(t *testing.T, text string, wants ...string) {
-	t.Helper()
-	for _, want := range wants {
-		if !strings.Contains(text, want) {
-			t.Errorf("%q is not in:\n%s", want, text)
-		}
-	}
 }

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/calciforge/calciforge/install"
+	"github.com/calciforge/calciforge/internal/testkit/check"
 )
 
 func TestInstallIsShownFirstDoneOnceAndReversed(t *testing.T) {
@@ -24,15 +25,15 @@ func TestInstallIsShownFirstDoneOnceAndReversed(t *testing.T) {
 	if asAtFirst(); err == nil {
 		t.Error("a refusal was no error")
 	}
-	contains(t, output, `+gateway.bind = "lan"`, "authToken = (hidden)", `+reply_bind = "0.0.0.0:18797"`, "without its comments")
+	check.Contains(t, output, `+gateway.bind = "lan"`, "authToken = (hidden)", `+reply_bind = "0.0.0.0:18797"`, "without its comments")
 
 	output += expect(t, install.Install, options, "ok claw\n", "send /status")
 	replyToken := strings.TrimSpace(hub.text(".config/calciforge/secrets/claw.reply-token"))
-	contains(t, claw.text(clawConfigPath), `"replyAuthToken": "`+replyToken+`"`, `"mine"`, "the-gateway-token")
-	contains(t, hub.text(".config/calciforge/secrets/claw.token"), token)
-	contains(t, hub.text(hubConfigPath), `allowed_agents = ["claw", 'mine'] # for now`, `openclaw_agent_id = "main"`)
-	contains(t, hub.snapshot(), "claw.token -rw-------", "claw.reply-token -rw-------", "config.toml -rw-r-----", "calciforge.service.pid", "linger")
-	contains(t, claw.snapshot(), "openclaw.json -rw-------", "extensions/calciforge-channel/index.js")
+	check.Contains(t, claw.text(clawConfigPath), `"replyAuthToken": "`+replyToken+`"`, `"mine"`, "the-gateway-token")
+	check.Contains(t, hub.text(".config/calciforge/secrets/claw.token"), token)
+	check.Contains(t, hub.text(hubConfigPath), `allowed_agents = ["claw", 'mine'] # for now`, `openclaw_agent_id = "main"`)
+	check.Contains(t, hub.snapshot(), "claw.token -rw-------", "claw.reply-token -rw-------", "config.toml -rw-r-----", "calciforge.service.pid", "linger")
+	check.Contains(t, claw.snapshot(), "openclaw.json -rw-------", "extensions/calciforge-channel/index.js")
 	exposed := output + hub.text(hubConfigPath) + hub.Read("ssh-calls") + claw.Read("ssh-calls") + claw.Read("calls")
 	for _, secret := range []string{token, replyToken, "the-gateway-token"} {
 		if len(secret) < 16 || strings.Contains(exposed, secret) || strings.Contains(output, "the-operators-key") {
@@ -56,10 +57,10 @@ func TestInstallIsShownFirstDoneOnceAndReversed(t *testing.T) {
 		if content, _ := os.ReadFile(backups[0]); string(content) != want {
 			t.Errorf("the backup holds %s", content)
 		}
-		must(t, os.Remove(backups[0]))
+		check.Must(t, os.Remove(backups[0]))
 	}
-	must(t, os.Remove(hub.Bin+"/linger"))
-	must(t, os.Chmod(claw.path(clawConfigPath), 0o640))
+	check.Must(t, os.Remove(hub.Bin+"/linger"))
+	check.Must(t, os.Chmod(claw.path(clawConfigPath), 0o640))
 	asAtFirst()
 }
 
@@ -79,13 +80,13 @@ func TestAHostThatFailsIsPutBackAndTheOthersGoOn(t *testing.T) {
 	t.Parallel()
 	hub, good, invalid, silent := newMachine(t, nil), newClaw(t), newClaw(t), newClaw(t)
 	invalid.Put("openclaw", "#!/bin/sh\ngrep authToken \"$HOME/.openclaw/openclaw.json\" >&2; exit 1\n")
-	must(t, os.WriteFile(hub.path("../silent-silent"), nil, 0o600))
+	check.Must(t, os.WriteFile(hub.path("../silent-silent"), nil, 0o600))
 	defer unchangedLater(invalid, silent)()
 
 	output := expect(t, install.Install, hub.options(good.spec("good"), invalid.spec("invalid")+",api_key=a-token-in-an-error", silent.spec("silent"),
 		(&machine{name: "unknown.test"}).spec("away"), "name=plain,adapter=cli,command=a \"b\" $(c)"),
 		"ok good\n", "ok plain\n", "failed invalid\n  could not validate", "It cannot be reached.", "Could not resolve", "back as they were")
-	contains(t, hub.text(hubConfigPath), `id = "good"`, `command = "a \"b\" $(c)"`)
+	check.Contains(t, hub.text(hubConfigPath), `id = "good"`, `command = "a \"b\" $(c)"`)
 	left := hub.text(hubConfigPath) + hub.snapshot()
 	if strings.Contains(left, "silent") || strings.Contains(left, "invalid") || strings.Contains(output, "a-token-in-an-error") {
 		t.Errorf("a failed claw or its token shows:\n%s\n%s", left, output)
@@ -145,7 +146,7 @@ func TestTwoAgentsShareOneBridge(t *testing.T) {
 	expect(t, install.Install, hub.options(claw.spec("second")+respelled+",auth_token=another"), "failed second", `"first" uses this OpenClaw`)
 	expect(t, install.Install, hub.options(claw.spec("second")), "ok second\n")
 	expect(t, install.Uninstall, hub.options(claw.spec("first")), "ok first\n")
-	contains(t, hub.snapshot(), "second.token", "calciforge.service.pid")
+	check.Contains(t, hub.snapshot(), "second.token", "calciforge.service.pid")
 }
 
 func TestAConfigNeverShrinksSoFarThatOpenClawWouldReplaceIt(t *testing.T) {
@@ -165,12 +166,12 @@ func TestTheOperatorsOwnAgentAndLinksAreKept(t *testing.T) {
 	const config = "[[agents]]\nid = 'claw'\nkind = 'openclaw-channel'\nendpoint = 'http://old.test'\napi_key = '{{secret:NAME}}'\n" +
 		"reply_auth_token_file = '~/reply'\nopenclaw_agent_id = 'codex'\n"
 	hub, claw := newMachine(t, map[string]string{"dotfiles/config.toml": config, "reply": "the-operators-reply-token\n"}), newClaw(t)
-	must(t, os.Symlink("dotfiles/config.toml", hub.path("linked.toml")))
+	check.Must(t, os.Symlink("dotfiles/config.toml", hub.path("linked.toml")))
 	options := hub.options(claw.spec("claw"))
 	options.Config = "~/linked.toml"
 	expect(t, install.Install, options, "ok claw\n")
-	contains(t, claw.text(clawConfigPath), "the-operators-reply-token")
-	contains(t, hub.text("dotfiles/config.toml"), "# before calciforge install: endpoint = 'http://old.test'", "api_key_file = ", "'codex'\n")
+	check.Contains(t, claw.text(clawConfigPath), "the-operators-reply-token")
+	check.Contains(t, hub.text("dotfiles/config.toml"), "# before calciforge install: endpoint = 'http://old.test'", "api_key_file = ", "'codex'\n")
 
 	claw.write(clawConfigPath, strings.Replace(claw.text(clawConfigPath), "{", `{"later": 1,`, 1))
 	expect(t, install.Uninstall, options, "ok claw\n")
@@ -215,8 +216,8 @@ func TestLaunchdRunsAndRemovesTheService(t *testing.T) {
 	hub.Put("uname", "#!/bin/sh\n[ $1 = -s ] && echo Darwin || echo arm64\n")
 	// The stand-in reads no XML escapes, so this home has a plain name.
 	plain := filepath.Join(filepath.Dir(hub.home), "plain")
-	must(t, os.Rename(hub.home, plain))
-	must(t, os.Symlink(plain, hub.home))
+	check.Must(t, os.Rename(hub.home, plain))
+	check.Must(t, os.Symlink(plain, hub.home))
 	hub.home = plain
 	defer unchangedLater(hub)()
 	options := hub.options()
@@ -225,8 +226,8 @@ func TestLaunchdRunsAndRemovesTheService(t *testing.T) {
 	var plist struct {
 		Words []string `xml:"dict>array>string"`
 	}
-	must(t, xml.Unmarshal([]byte(hub.text("Library/LaunchAgents/calciforge.plist")), &plist))
-	contains(t, strings.Join(plist.Words, "|"), "/.local/bin/calciforge|serve|--config|")
-	contains(t, hub.State(), "calciforge.pid")
+	check.Must(t, xml.Unmarshal([]byte(hub.text("Library/LaunchAgents/calciforge.plist")), &plist))
+	check.Contains(t, strings.Join(plist.Words, "|"), "/.local/bin/calciforge|serve|--config|")
+	check.Contains(t, hub.State(), "calciforge.pid")
 	expect(t, install.Uninstall, options, "ok "+hub.name+"\n")
 }

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/calciforge/calciforge/install"
+	"github.com/calciforge/calciforge/internal/testkit/check"
 )
 
 const goodSpec = "name=claw,adapter=openclaw-channel,host=me@claw.test,endpoint=http://claw.test:18789,reply_webhook=http://hub.test:18797/hooks/reply"
@@ -42,9 +43,9 @@ func TestABadSpecNamesItsKeyAndShowsNoToken(t *testing.T) {
 
 func TestASpecIsReadAsPeopleTypeIt(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "token")
-	must(t, os.WriteFile(file, []byte("\ufefffrom-a-file\r\n"), 0o600))
+	check.Must(t, os.WriteFile(file, []byte("\ufefffrom-a-file\r\n"), 0o600))
 	specs, err := install.ParseSpecs([]string{goodSpec + ",\n  name = last , api_key=a=b==,auth_token_file=/ignored,reply_auth_token_file=" + file + ","}, false)
-	if must(t, err); specs[0].Name != "last" || specs[0].Token != "a=b==" || specs[0].ReplyToken != "from-a-file" {
+	if check.Must(t, err); specs[0].Name != "last" || specs[0].Token != "a=b==" || specs[0].ReplyToken != "from-a-file" {
 		t.Errorf("got %+v", specs[0])
 	}
 }

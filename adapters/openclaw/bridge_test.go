@@ -15,7 +15,7 @@ import (
 	"github.com/calciforge/calciforge/adapters"
 	"github.com/calciforge/calciforge/adapters/adaptertest"
 	"github.com/calciforge/calciforge/adapters/openclaw"
-	"github.com/calciforge/calciforge/internal/testkit/realopenclaw"
+	"github.com/calciforge/calciforge/internal/testkit/check"
 )
 
 func handedOver(events *adaptertest.Recorder) bool { return events.Seen().NativeID != "" }
@@ -167,7 +167,7 @@ func TestAnAgentThatAReloadBringsBackOutlastsItsEarlierAdapter(t *testing.T) {
 func TestBridgeSaysWhyItCannotHandOver(t *testing.T) {
 	t.Parallel()
 	fake, _ := startBridge(t)
-	nobody := fmt.Sprintf("http://127.0.0.1:%d", realopenclaw.FreePort(t))
+	nobody := fmt.Sprintf("http://127.0.0.1:%d", check.FreePort(t))
 	for _, c := range []struct {
 		endpoint, token, hint string
 		class                 adapters.Class
@@ -176,7 +176,7 @@ func TestBridgeSaysWhyItCannotHandOver(t *testing.T) {
 		{fake.url + "/elsewhere", token, "calciforge openclaw plugin", adapters.NotInstalled},
 		{nobody, token, "cannot be reached", adapters.Unavailable},
 	} {
-		r := newRig(t, strings.Replace(agentTOML(c.endpoint, overBridge(realopenclaw.FreePort(t))), token, c.token, 1))
+		r := newRig(t, strings.Replace(agentTOML(c.endpoint, overBridge(check.FreePort(t))), token, c.token, 1))
 		if failure := r.Fail(r.Turn("owner", "", "hello")); failure.Class != c.class || !strings.Contains(failure.Sentence, c.hint) {
 			t.Errorf("got %s %q, want %s with %q", failure.Class, failure.Sentence, c.class, c.hint)
 		}

@@ -9,7 +9,7 @@ import (
 	"github.com/calciforge/calciforge/adapters/adaptertest"
 	"github.com/calciforge/calciforge/adapters/openclaw"
 	"github.com/calciforge/calciforge/internal/config"
-	"github.com/calciforge/calciforge/internal/testkit/realopenclaw"
+	"github.com/calciforge/calciforge/internal/testkit/check"
 )
 
 // last makes every agent of the file, and returns the last.
@@ -60,6 +60,6 @@ func TestTwoAgentsForOneOpenClawAgentHaveSessionsOfTheirOwn(t *testing.T) {
 	fake, first := startGateway(t)
 	first.Say("", "hello")
 	twin := strings.NewReplacer(`"main"`, `"twin"`, "127.0.0.1", "localhost").Replace(agentTOML(fake.url, overSocket))
-	toml := agentTOML(fake.url, overBridge(realopenclaw.FreePort(t))) + twin + `openclaw_agent_id = "MAIN"`
+	toml := agentTOML(fake.url, overBridge(check.FreePort(t))) + twin + `openclaw_agent_id = "MAIN"`
 	adaptertest.Contains(t, adaptertest.NewBench(t, toml, adaptertest.Plain(last)).Say("", "hello"), "prior=0")
 }

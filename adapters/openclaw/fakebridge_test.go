@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"github.com/calciforge/calciforge/adapters"
-	"github.com/calciforge/calciforge/internal/testkit/realopenclaw"
+	"github.com/calciforge/calciforge/internal/testkit/check"
 )
 
 type object = map[string]any
@@ -56,7 +56,7 @@ type fakeBridge struct {
 }
 
 func startBridge(t *testing.T) (*fakeBridge, rig) {
-	fake := &fakeBridge{replyPort: realopenclaw.FreePort(t)}
+	fake := &fakeBridge{replyPort: check.FreePort(t)}
 	server := httptest.NewServer(fake)
 	t.Cleanup(server.Close)
 	fake.url = server.URL

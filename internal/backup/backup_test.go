@@ -19,33 +19,27 @@ import (
 	"github.com/calciforge/calciforge/internal/app"
 	"github.com/calciforge/calciforge/internal/backup"
 	"github.com/calciforge/calciforge/internal/config"
+	"github.com/calciforge/calciforge/internal/testkit/check"
 )
-
-func must(t *testing.T, errs ...error) {
-	t.Helper()
-	if err := errors.Join(errs...); err != nil {
-		t.Fatal(err)
-	}
-}
 
 func newDirs(t *testing.T) config.Dirs {
 	dirs := config.Dirs{Home: t.TempDir(), Data: t.TempDir()}
-	must(t, os.MkdirAll(dirs.State(), 0o700), os.MkdirAll(dirs.Workspaces(), 0o700))
+	check.Must(t, os.MkdirAll(dirs.State(), 0o700), os.MkdirAll(dirs.Workspaces(), 0o700))
 	return dirs
 }
 
 func save(t *testing.T, dirs config.Dirs, workspaces bool) []byte {
 	path := filepath.Join(dirs.Workspaces(), "archive") // it must not swallow itself
-	must(t, backup.SaveFile(t.Context(), backup.Options{Setup: app.Setup{Dirs: dirs}, Workspaces: workspaces, Notes: io.Discard}, path))
+	check.Must(t, backup.SaveFile(t.Context(), backup.Options{Setup: app.Setup{Dirs: dirs}, Workspaces: workspaces, Notes: io.Discard}, path))
 	archive, err := os.ReadFile(path)
-	must(t, err, os.Remove(path))
+	check.Must(t, err, os.Remove(path))
 	return archive
 }
 
 // contents describes each file and link under dir.
 func contents(t *testing.T, dir string) map[string]string {
 	found := map[string]string{}
-	must(t, filepath.Walk(dir, func(path string, info fs.FileInfo, err error) error {
+	check.Must(t, filepath.Walk(dir, func(path string, info fs.FileInfo, err error) error {
 		if name := strings.TrimPrefix(path, dir); err != nil {
 			return err
 		} else if info.Mode().IsRegular() && !strings.HasSuffix(name, ".lock") {
@@ -62,18 +56,18 @@ func contents(t *testing.T, dir string) map[string]string {
 func TestWorkspacesComeBackAsTheyWere(t *testing.T) {
 	dirs, secret := newDirs(t), filepath.Join(t.TempDir(), "secret")
 	deep := filepath.Join(dirs.Workspaces(), "owner", strings.Repeat("long", 60), "two\nlines é")
-	must(t, os.MkdirAll(deep, 0o700), os.WriteFile(secret, []byte("not for the archive"), 0o600),
+	check.Must(t, os.MkdirAll(deep, 0o700), os.WriteFile(secret, []byte("not for the archive"), 0o600),
 		os.WriteFile(filepath.Join(deep, "run"), []byte("#!/bin/sh"), 0o700), os.WriteFile(filepath.Join(deep, "empty"), nil, 0o400),
 		os.WriteFile(filepath.Join(deep, "own.db"), []byte("SQLite format 3\x00 and no more"), 0o600),
 		os.Symlink(secret, filepath.Join(deep, "link")), os.Symlink("..", filepath.Join(deep, "loop")), syscall.Mkfifo(filepath.Join(deep, "pipe"), 0o600))
 
 	fresh := newDirs(t)
-	must(t, backup.Restore(t.Context(), fresh, bytes.NewReader(save(t, dirs, true)), io.Discard))
+	check.Must(t, backup.Restore(t.Context(), fresh, bytes.NewReader(save(t, dirs, true)), io.Discard))
 	want := contents(t, dirs.Data)
 	if got := contents(t, fresh.Data); len(want) != 5 || !maps.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
-	must(t, backup.Restore(t.Context(), fresh, bytes.NewReader(save(t, newDirs(t), false)), io.Discard))
+	check.Must(t, backup.Restore(t.Context(), fresh, bytes.NewReader(save(t, newDirs(t), false)), io.Discard))
 	if got := contents(t, fresh.Data); !maps.Equal(got, want) {
 		t.Errorf("a backup without workspaces left %q", got)
 	}
@@ -82,9 +76,9 @@ func TestWorkspacesComeBackAsTheyWere(t *testing.T) {
 func TestADamagedArchiveChangesNothing(t *testing.T) {
 	dirs := newDirs(t)
 	token := filepath.Join(dirs.Home, "token")
-	must(t, os.WriteFile(token, bytes.Repeat([]byte("old "), 500), 0o600))
+	check.Must(t, os.WriteFile(token, bytes.Repeat([]byte("old "), 500), 0o600))
 	archive := save(t, dirs, true)
-	must(t, os.WriteFile(token, []byte("new"), 0o600))
+	check.Must(t, os.WriteFile(token, []byte("new"), 0o600))
 	want := contents(t, dirs.Home)
 	rapid.Check(t, func(r *rapid.T) {
 		cut := archive[:rapid.IntRange(0, len(archive)-1).Draw(r, "length")]
@@ -114,14 +108,14 @@ func TestForeignArchivesAreRefused(t *testing.T) {
 		w := tar.NewWriter(zipped)
 		for _, entry := range entries {
 			if name, target, isLink := strings.Cut(entry, ">"); isLink {
-				must(t, w.WriteHeader(&tar.Header{Name: name, Typeflag: tar.TypeSymlink, Linkname: target}))
+				check.Must(t, w.WriteHeader(&tar.Header{Name: name, Typeflag: tar.TypeSymlink, Linkname: target}))
 				continue
 			}
 			name, content, _ := strings.Cut(entry, "=")
-			must(t, w.WriteHeader(&tar.Header{Name: name, Mode: 0o600, Size: int64(len(content))}))
+			check.Must(t, w.WriteHeader(&tar.Header{Name: name, Mode: 0o600, Size: int64(len(content))}))
 			_, _ = io.WriteString(w, content)
 		}
-		must(t, w.Close(), zipped.Close())
+		check.Must(t, w.Close(), zipped.Close())
 		dirs := newDirs(t)
 		err := backup.Restore(t.Context(), dirs, &archive, io.Discard)
 		if left := len(contents(t, dirs.Home)) + len(contents(t, dirs.Data)) + len(contents(t, elsewhere)); err == nil || !strings.Contains(err.Error(), want) || left > 0 {

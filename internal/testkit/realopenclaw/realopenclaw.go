@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"image"
 	"image/png"
-	"net"
 	"net/http"
 	"os"
 	"os/exec"
@@ -18,6 +17,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/calciforge/calciforge/internal/testkit/check"
 	"github.com/calciforge/calciforge/internal/testkit/fakemodel"
 	"github.com/calciforge/calciforge/internal/testkit/realtools"
 	"github.com/calciforge/calciforge/openclaw/bridge"
@@ -52,10 +52,10 @@ type Gateway struct {
 // Start returns a gateway that is ready, and ends with the test. Each of edits may change its config first.
 func Start(t testing.TB, edits ...func(config Object)) *Gateway {
 	t.Helper()
-	model, port := fakemodel.Start(t), FreePort(t)
+	model, port := fakemodel.Start(t), check.FreePort(t)
 	home := realtools.NewHome(t, model.URL)
 	g := &Gateway{
-		URL: fmt.Sprintf("http://127.0.0.1:%d", port), ReplyPort: FreePort(t), Model: model,
+		URL: fmt.Sprintf("http://127.0.0.1:%d", port), ReplyPort: check.FreePort(t), Model: model,
 		StateDir: filepath.Join(home.Dir, ".openclaw"), t: t, logPath: filepath.Join(home.Dir, "gateway.log"),
 	}
 	for _, entry := range home.Env { // without the vendors' keys, with which it would try their models
@@ -70,9 +70,9 @@ func Start(t testing.TB, edits ...func(config Object)) *Gateway {
 		edit(config)
 	}
 	text, err := json.MarshalIndent(config, "", "  ")
-	must(t, err)
-	must(t, bridge.Write(filepath.Join(g.StateDir, "extensions", bridge.ID)))
-	must(t, os.WriteFile(filepath.Join(g.StateDir, "openclaw.json"), text, 0o600))
+	check.Must(t, err)
+	check.Must(t, bridge.Write(filepath.Join(g.StateDir, "extensions", bridge.ID)))
+	check.Must(t, os.WriteFile(filepath.Join(g.StateDir, "openclaw.json"), text, 0o600))
 	t.Cleanup(func() {
 		g.Kill()
 		if log := g.Log(); t.Failed() {
@@ -113,8 +113,8 @@ func (g *Gateway) Workspace(agent string) string { return filepath.Join(g.StateD
 // Put makes a file in an agent's workspace, which the model sends with a line "MEDIA:./name".
 func (g *Gateway) Put(t testing.TB, agent, name string, content []byte) {
 	t.Helper()
-	must(t, os.MkdirAll(g.Workspace(agent), 0o700))
-	must(t, os.WriteFile(filepath.Join(g.Workspace(agent), name), content, 0o600))
+	check.Must(t, os.MkdirAll(g.Workspace(agent), 0o700))
+	check.Must(t, os.WriteFile(filepath.Join(g.Workspace(agent), name), content, 0o600))
 }
 
 // Command prepares an openclaw command that works on this gateway.
@@ -142,11 +142,11 @@ func (g *Gateway) Kill() {
 func (g *Gateway) Revive() {
 	g.t.Helper()
 	log, err := os.OpenFile(g.logPath, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
-	must(g.t, err)
+	check.Must(g.t, err)
 	defer log.Close()
 	command := g.Command("gateway", "run")
 	command.Stdout, command.Stderr, command.SysProcAttr = log, log, &syscall.SysProcAttr{Setpgid: true}
-	must(g.t, command.Start())
+	check.Must(g.t, command.Start())
 	exited := make(chan struct{})
 	go func() {
 		_ = command.Wait()
@@ -178,25 +178,9 @@ func (g *Gateway) isReady() bool {
 	return json.NewDecoder(response.Body).Decode(&health) == nil && health.Ready
 }
 
-// FreePort returns a loopback port for a program that must be told its port beforehand.
-func FreePort(t testing.TB) int {
-	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
-	defer listener.Close()
-	return listener.Addr().(*net.TCPAddr).Port
-}
-
 // PNG is a small picture that OpenClaw can decode.
 func PNG(t testing.TB) []byte {
 	var encoded bytes.Buffer
-	must(t, png.Encode(&encoded, image.NewGray(image.Rect(0, 0, 64, 48))))
+	check.Must(t, png.Encode(&encoded, image.NewGray(image.Rect(0, 0, 64, 48))))
 	return encoded.Bytes()
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"sync/atomic"
 	"testing"
+
+	"github.com/calciforge/calciforge/internal/testkit/check"
 )
 
 var networks atomic.Int32
@@ -49,7 +51,7 @@ func (n *Network) join(t testing.TB, name string, pid int) string {
 	run(t, "ip", "link", "add", link, "up", "master", n.bridge, "type", "veth", "peer", "name", "eth0", "netns", inside)
 	run(t, "nsenter", "--net", "--target", inside, "sh", "-c", `ip address add "$0/24" dev eth0 && ip link set eth0 up`, address)
 	known, err := os.ReadFile(n.hosts)
-	must(t, err)
+	check.Must(t, err)
 	write(t, n.hosts, fmt.Sprintf("%s%s %s\n", known, address, name), 0o644)
 	return address
 }

@@ -5,7 +5,6 @@ package realssh
 import (
 	"cmp"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -17,6 +16,7 @@ import (
 	"time"
 
 	"github.com/calciforge/calciforge/internal/shell"
+	"github.com/calciforge/calciforge/internal/testkit/check"
 	"github.com/calciforge/calciforge/internal/testkit/realtools"
 )
 
@@ -49,7 +49,7 @@ func Start(t testing.TB, options Options) *Server {
 	t.Helper()
 	s := &Server{Options: options, dir: t.TempDir(), address: "127.0.0.1"}
 	s.User, s.Name, s.Home = cmp.Or(s.User, "owner"), cmp.Or(s.Name, "box.test"), cmp.Or(s.Home, t.TempDir())
-	s.Target, s.port = s.User+"@"+s.Name, freePort(t)
+	s.Target, s.port = s.User+"@"+s.Name, strconv.Itoa(check.FreePort(t))
 	namespaces, hosts, listen := []string{"--mount", "--pid", "--fork", "--kill-child", "--mount-proc"}, "", s.address
 	if s.Network != nil {
 		namespaces, hosts, listen = append(namespaces, "--net"), s.Network.hosts, "0.0.0.0"
@@ -68,11 +68,11 @@ func Start(t testing.TB, options Options) *Server {
 	write(t, s.path("sshd_config"), strings.Join(words, " ")+"\n", 0o600)
 
 	log, err := os.Create(s.path("log"))
-	must(t, err)
+	check.Must(t, err)
 	defer log.Close()
 	sshd := exec.Command("unshare", append(namespaces, "sh", "-c", isolate, "sh", s.dir, realtools.Path(t, "sshd"), hosts)...)
 	sshd.Env, sshd.Stderr = []string{"PATH=/usr/sbin:/usr/bin:/sbin:/bin"}, log
-	must(t, sshd.Start())
+	check.Must(t, sshd.Start())
 	s.pid = sshd.Process.Pid
 	t.Cleanup(func() {
 		// The first process of a PID namespace takes all the others with it.
@@ -118,7 +118,7 @@ func Client(t testing.TB, servers ...*Server) (binDir string) {
 	var hosts, known strings.Builder
 	for _, s := range servers {
 		key, err := os.ReadFile(s.path("host_key.pub"))
-		must(t, err)
+		check.Must(t, err)
 		fmt.Fprintf(&known, "%s %s", s.Name, key)
 		fmt.Fprintf(&hosts, "Host %s\nHostName %s\nPort %s\nHostKeyAlias %[1]s\nIdentityFile %[4]q\n", s.Name, s.address, s.port, s.path("user_key"))
 	}
@@ -146,13 +146,6 @@ func killChildren(pid int) {
 	}
 }
 
-func freePort(t testing.TB) string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
-	defer listener.Close()
-	return strconv.Itoa(listener.Addr().(*net.TCPAddr).Port)
-}
-
 func run(t testing.TB, command ...string) {
 	t.Helper()
 	if output, err := exec.Command(command[0], command[1:]...).CombinedOutput(); err != nil {
@@ -162,12 +155,5 @@ func run(t testing.TB, command ...string) {
 
 func write(t testing.TB, path, content string, mode os.FileMode) {
 	t.Helper()
-	must(t, os.WriteFile(path, []byte(content), mode))
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
+	check.Must(t, os.WriteFile(path, []byte(content), mode))
 }
