@@ -65,6 +65,9 @@ func (h *hub) addAgent(ctx context.Context, doc *configedit.Document, c *claw) (
 	}
 	set("endpoint", c.values["endpoint"])
 	set("model", c.values["model"])
+	if c.Adapter == "openai-compat" && cmp.Or(c.values["model"], doc.Text(c.Name, "model")) == "" {
+		set("allow_model_override", true) // without either, the config is invalid
+	}
 	if c.doc != nil {
 		if transport := doc.Text(c.Name, "transport"); transport != "" && transport != "bridge" {
 			return nil, fmt.Errorf("name is taken by an agent with transport = %q, which needs no bridge: choose another", transport)

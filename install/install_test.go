@@ -4,12 +4,14 @@ import (
 	"context"
 	"encoding/json"
 	"encoding/xml"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/calciforge/calciforge/install"
+	"github.com/calciforge/calciforge/internal/app"
 	"github.com/calciforge/calciforge/internal/testkit/check"
 )
 
@@ -74,6 +76,16 @@ func TestADryRunDoesNotShowALastLineThatHasNoEnd(t *testing.T) {
 			t.Errorf("the key shows in:\n%s", output)
 		}
 	}
+}
+
+func TestAModelServerWithNoModelGetsAConfigThatLoads(t *testing.T) {
+	t.Parallel()
+	hub := newMachine(t, nil)
+	options := hub.options("name=server,adapter=openai-compat,endpoint=http://127.0.0.1:11434")
+	expect(t, install.Install, options, "ok server\n")
+	expect(t, install.Install, options, "ok server (unchanged)")
+	_, err := app.Load(app.Setup{Config: hub.path(hubConfigPath)}, io.Discard, io.Discard)
+	check.Must(t, err)
 }
 
 func TestAHostThatFailsIsPutBackAndTheOthersGoOn(t *testing.T) {

@@ -5,12 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net"
 	"net/url"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/calciforge/calciforge/adapters/openclaw"
 	"github.com/calciforge/calciforge/callback"
 	"github.com/calciforge/calciforge/internal/config"
 	"github.com/calciforge/calciforge/internal/secrets"
@@ -35,6 +37,7 @@ var commonKeys = []string{"name!", "adapter!", "host", "key"}
 var (
 	validName  = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$`)
 	validHost  = regexp.MustCompile(`^[\w\[:][\w.@:%/\[\]+-]*$`)
+	validBind  = regexp.MustCompile(`^[\w.:%-]*$`)
 	validToken = regexp.MustCompile(`^[!-~]+$`)
 	// Text that is not like this may be the rest of a token with a comma in it, and is never shown.
 	likeAKey = regexp.MustCompile(`^[a-z_-]{1,32}$`)
@@ -159,6 +162,13 @@ func (s *Spec) checkAddresses() (problems []string) {
 	}
 	if !isPort(cmp.Or(s.values["reply_port"], "1")) {
 		problems = append(problems, "reply_port must be from 1 to 65535")
+	}
+	host, port, _ := net.SplitHostPort(withPort(cmp.Or(s.values["reply_bind"], "localhost"), defaultReplyPort))
+	if !isPort(port) || !validBind.MatchString(host) {
+		problems = append(problems, "reply_bind must be an address of the Calciforge host, with or without a port")
+	}
+	if !openclaw.ValidAgentID.MatchString(cmp.Or(s.values["openclaw_agent_id"], "main")) {
+		problems = append(problems, "openclaw_agent_id must be up to 64 letters, digits, - and _")
 	}
 	return problems
 }

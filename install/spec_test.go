@@ -22,6 +22,8 @@ func TestABadSpecNamesItsKeyAndShowsNoToken(t *testing.T) {
 		"endpoint=http://me:SECRET@claw":  "endpoint must",
 		"reply_webhook=http://hub.test/":  "reply_webhook must end in /hooks/reply",
 		"reply_port=70000":                "reply_port must",
+		"reply_bind=http://hub.test":      "reply_bind must",
+		"openclaw_agent_id=my agent":      "openclaw_agent_id must",
 		"auth_token=SECRET,SECRET":        "the text after auth_token",
 		"auth_token=SECRET,SECRET==":      "the text after auth_token",
 		"auth_token=${SECRET}":            "auth_token must",

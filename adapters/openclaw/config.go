@@ -25,7 +25,8 @@ const (
 	transportWebSocket = "websocket"
 )
 
-var validAgentID = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$`)
+// ValidAgentID matches the names that OpenClaw's agents can have.
+var ValidAgentID = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$`)
 
 // placement holds the keys that an agent compares with those of the agents before it.
 type placement struct {
@@ -134,7 +135,7 @@ func (p placement) check(cfg config.Agent) {
 	if p.url() == nil {
 		cfg.Errorf("endpoint", `must be the URL of OpenClaw's gateway, with no password in it, such as "http://127.0.0.1:18789"`)
 	}
-	if !validAgentID.MatchString(p.AgentID) {
+	if !ValidAgentID.MatchString(p.AgentID) {
 		cfg.Errorf("openclaw_agent_id", `must name one of OpenClaw's agents, such as "main", and %q cannot`, p.AgentID)
 	}
 	if p.Transport != transportBridge && p.Transport != transportWebSocket {

@@ -18,7 +18,7 @@ const (
 // Setting is a key of an agent, and its value.
 type Setting struct {
 	Key   string
-	Value any // a string or an int64
+	Value any // a string, an int64 or a bool
 }
 
 func (d *Document) isAdded(index int) bool {
