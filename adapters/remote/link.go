@@ -76,11 +76,12 @@ func (a *agent) connect(ctx context.Context, dead *link) (_ *link, fresh bool, e
 	case <-ctx.Done():
 		return nil, false, context.Cause(ctx)
 	}
-	if a.link != nil && a.link != dead {
+	switch {
+	case a.link != nil && a.link != dead:
 		return a.link, false, nil
-	} else if a.link != nil {
+	case a.link != nil:
 		a.link.close()
-	} else if a.refusedAt.After(asked) {
+	case a.refusedAt.After(asked):
 		return nil, false, a.refusal // or each waiting turn would sit out a timeout of its own
 	}
 	if a.link, err = a.dial(ctx); ctx.Err() != nil {
