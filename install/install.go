@@ -3,6 +3,7 @@
 package install
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -169,10 +170,12 @@ func Uninstall(ctx context.Context, options Options) error {
 	planHub := func() error { return r.hub.planUninstall(ctx, options, healthy(r.claws)) }
 	return r.carryOut(ctx, planHub, func(c *claw) error {
 		doc := r.hub.draft()
-		if endpoint := doc.Text(c.Name, "endpoint"); endpoint != "" {
-			if c.values["endpoint"] = endpoint; sharer(doc, c.Name, endpoint) != "" {
-				return nil // another agent needs the bridge
-			}
+		endpoint := cmp.Or(doc.Text(c.Name, "endpoint"), c.values["endpoint"])
+		if c.values["endpoint"] = endpoint; endpoint != "" && sharer(doc, c.Name, endpoint) != "" {
+			return nil // another agent needs the bridge
+		}
+		if others, _ := bridged(doc, c.Name); endpoint == "" && len(others) > 0 && c.plugin[0].Exists() {
+			return fmt.Errorf("name is no agent's in the config, and %q may use this bridge: correct it, or add endpoint", others[0])
 		}
 		return c.planUninstall(options)
 	}, func(*claw) error { return nil })

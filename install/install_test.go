@@ -157,6 +157,9 @@ func TestTwoAgentsShareOneBridge(t *testing.T) {
 	respelled := ",endpoint=http://" + claw.name + ":18789/calciforge/inbound"
 	expect(t, install.Install, hub.options(claw.spec("second")+respelled+",auth_token=another"), "failed second", `"first" uses this OpenClaw`)
 	expect(t, install.Install, hub.options(claw.spec("second")), "ok second\n")
+	mistyped := hub.options()
+	mistyped.Claws, _ = install.ParseSpecs([]string{"name=furst,host=" + claw.name}, true)
+	expect(t, install.Uninstall, mistyped, "failed furst", `"first" may use this bridge`)
 	expect(t, install.Uninstall, hub.options(claw.spec("first")), "ok first\n")
 	check.Contains(t, hub.snapshot(), "second.token", "calciforge.service.pid")
 }
