@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime/debug"
 	"strconv"
 	"strings"
 	"sync"
@@ -81,6 +82,7 @@ func (s *Supervisor) runGateway(ctx context.Context) (exit, error) {
 	_ = os.WriteFile(pidFile, []byte(strconv.Itoa(command.Process.Pid)), 0o600)
 	defer os.Remove(pidFile)
 	s.update(func(now *state) { now.starting, now.spawned = false, time.Now() })
+	debug.FreeOSMemory() // an idle proxy makes too little garbage for the start's to be collected
 
 	exited := make(chan struct{})
 	go func() {
