@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -65,6 +66,7 @@ func Start(t testing.TB) *Engine {
 		_ = e.command("volume", "rm", "--all", "--force").Run()
 		_ = service.Process.Kill()
 		_ = service.Wait()
+		e.endMonitors()
 		_ = syscall.Unmount(dir+"/store/overlay", 0)
 		_ = os.RemoveAll(dir)
 	})
@@ -74,6 +76,18 @@ func Start(t testing.TB) *Engine {
 			return e
 		} else if time.Now().After(deadline) {
 			t.Fatalf("podman does not answer: %v", err)
+		}
+	}
+}
+
+// endMonitors ends the conmon that this service leaves for five minutes after each exec.
+func (e *Engine) endMonitors() {
+	commandLines, _ := filepath.Glob("/proc/[0-9]*/cmdline")
+	for _, path := range commandLines {
+		line, _ := os.ReadFile(path)
+		program, args, _ := strings.Cut(string(line), "\x00")
+		if pid, err := strconv.Atoi(filepath.Base(filepath.Dir(path))); err == nil && filepath.Base(program) == "conmon" && strings.Contains(args, e.dir+"/") {
+			_ = syscall.Kill(pid, syscall.SIGKILL)
 		}
 	}
 }
