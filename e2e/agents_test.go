@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"testing"
+	"time"
 
 	"github.com/calciforge/calciforge/internal/testkit/faketelegram"
 	"github.com/calciforge/calciforge/internal/testkit/scripted"
@@ -163,4 +164,14 @@ func TestAModelOverrideNeedsPermission(t *testing.T) {
 	s.expect(s.owner, "hi", "model=small-1")
 	s.expect(s.owner, "!model reset", "free uses usual")
 	s.expect(s.owner, "hi", "model=usual")
+}
+
+func TestWaitingForAProcessIsNotTheAgentsTime(t *testing.T) {
+	s := newScene(t, cast{tables: "[limits]\nmax_agent_processes = 1\n[[agents]]\nid = 'brief'\nkind = 'cli'\ncommand = 'echo'\ntimeout_ms = 3000"})
+	release := s.hold(s.owner, "occupying")
+	s.owner.Say("!btw brief waited")
+	time.Sleep(3200 * time.Millisecond)
+	s.expect(s.owner, "!why", "running")
+	release()
+	s.awaitShown(s.owner, "-m waited")
 }

@@ -72,7 +72,7 @@ kind = "openclaw-native"
 [[agents]]
 id = "c"
 kind = "claude-cli"
-persistant = true
+persistnet = true
 timeout_ms = "600"
 [[routing]]
 identity = "owner"

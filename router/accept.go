@@ -24,8 +24,7 @@ func (r *Router) accept(request *commands.Request, can channels.Capabilities) {
 	case len(message.Text) > channels.MaxTextSize:
 		r.reply(request, commands.Reply{Text: channels.TextTooLong, Failed: true})
 	case !continueHeld(request, can):
-		request.Draft = sessions.Turn{Origin: request.From}
-		request.Draft.Script = message.Target.Script
+		request.Draft.Origin = request.From
 		addPart(tx, &request.Draft, message, can)
 		reply := request.Dispatch()
 		if len(message.Files) > 0 && !reply.Failed && !request.TookFiles() {

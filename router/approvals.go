@@ -23,7 +23,8 @@ func (e *events) Approve(ctx context.Context, request adapters.Approval) adapter
 	if !e.beginAsking() {
 		return adapters.Decision{Reason: "The turn has ended."}
 	}
-	defer e.endAsking()
+	defer e.asking.Done()
+	defer e.clock.pause()()
 	r := e.run
 	action := commands.Excerpt(visible(r.clean(request.Action)), 200)
 	if tools := r.person.Tools(r.agent); tools != config.ToolsAsk && tools != config.ToolsFull {
@@ -74,7 +75,7 @@ func (e *events) await(ctx context.Context, id string, decided <-chan adapters.D
 	return adapters.Decision{Reason: "The person did not answer."}
 }
 
-// beginAsking stops the turn's clock, since the time that a person takes is not the agent's.
+// beginAsking reports false once the turn has ended.
 func (e *events) beginAsking() bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -85,21 +86,7 @@ func (e *events) beginAsking() bool {
 	}
 	e.asking.Add(1)
 	e.acted = true
-	if e.waiting++; e.waiting == 1 {
-		e.timeout.Stop()
-		e.remaining = time.Until(e.deadline)
-	}
 	return true
-}
-
-func (e *events) endAsking() {
-	defer e.asking.Done()
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if e.waiting--; e.waiting == 0 {
-		e.deadline = time.Now().Add(e.remaining)
-		e.timeout.Reset(e.remaining)
-	}
 }
 
 func (r *run) approvalPrompt(id, action, detail string) sessions.Message {

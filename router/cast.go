@@ -20,6 +20,7 @@ type Cast struct {
 	Agents   map[string]adapters.Agent
 	Channels []Channel // turns from any other channel stay queued
 	Gateway  Gateway
+	Scanner  Scanner
 	Vault    commands.Vault
 }
 
@@ -34,6 +35,11 @@ type Gateway interface {
 	commands.Models
 	CanTranscribe() bool
 	Transcribe(ctx context.Context, fileName string, audio io.Reader) (string, error)
+}
+
+// Scanner checks the prompts of channels that ask for it. Its reasons never quote the text.
+type Scanner interface {
+	Message(ctx context.Context, text string) (blocked bool, reason string)
 }
 
 // cast is a Cast at work. It never changes: a reload makes another.

@@ -3,7 +3,6 @@ package router
 import (
 	"context"
 	"sync"
-	"time"
 
 	"github.com/calciforge/calciforge/adapters"
 	"github.com/calciforge/calciforge/channels/delivery"
@@ -24,18 +23,15 @@ type events struct {
 	run     *run
 	ctx     context.Context
 	preview *delivery.Preview
+	clock   *clock
 	asking  sync.WaitGroup
 	ended   chan struct{}
 
-	mu        sync.Mutex
-	stream    *secrets.Stream
-	nativeID  string
-	acted     bool
-	noticed   map[string]bool
-	timeout   *time.Timer
-	deadline  time.Time
-	remaining time.Duration // of the timeout, while approvals wait
-	waiting   int
+	mu       sync.Mutex
+	stream   *secrets.Stream
+	nativeID string
+	acted    bool
+	noticed  map[string]bool
 }
 
 var _ adapters.Events = (*events)(nil)
@@ -43,8 +39,8 @@ var _ adapters.Events = (*events)(nil)
 func (r *run) newEvents(ctx context.Context, cancel context.CancelCauseFunc) *events {
 	return &events{
 		run: r, ctx: ctx, preview: r.courier.Preview(r.turn, r.heading), ended: make(chan struct{}),
-		acted: r.turn.Handle != "", nativeID: r.session.NativeID, stream: r.secrets.Stream(), deadline: time.Now().Add(r.agent.Timeout()),
-		timeout: time.AfterFunc(r.agent.Timeout(), func() { cancel(adapters.ErrTimedOut) }),
+		acted: r.turn.Handle != "", nativeID: r.session.NativeID, stream: r.secrets.Stream(),
+		clock: startClock(r.agent.Timeout(), func() { cancel(adapters.ErrTimedOut) }),
 	}
 }
 
@@ -54,7 +50,7 @@ func (e *events) close() {
 	close(e.ended)
 	e.mu.Unlock()
 	e.asking.Wait()
-	e.timeout.Stop()
+	e.clock.stop()
 }
 
 // hasActed reports whether the agent did anything, after which no other may take the turn.

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/calciforge/calciforge/adapters"
 	"github.com/calciforge/calciforge/artifacts"
@@ -17,9 +18,15 @@ import (
 	"github.com/calciforge/calciforge/sessions"
 )
 
+// fetchTimeout bounds a turn's downloads, which do not count as the agent's time.
+const fetchTimeout = 15 * time.Minute
+
 // fetchFiles downloads the turn's files into its workspace, where they stay, and turns voice
 // notes into text. It runs in the turn's own lane, so that a slow download holds up nobody else.
 func (r *run) fetchFiles(ctx context.Context, workspace string, events *events) error {
+	defer events.clock.pause()()
+	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
+	defer cancel()
 	dir := artifacts.In(workspace, filepath.Join("inbox", r.turn.UUID[:13]), artifacts.TurnLimits)
 	turn := r.turn
 	for i, remote := range turn.Remote {

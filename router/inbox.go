@@ -86,6 +86,7 @@ func (in *inbox) Receive(_ context.Context, position string, messages ...channel
 		}
 		requests = append(requests, commands.Request{
 			Router: r, Person: person, From: in.origin(person, message), Message: message, MaySetSecrets: in.channel.Config.AllowChatSecretSet,
+			Draft: sessions.Turn{Request: sessions.Request{Scan: in.channel.Config.ScanMessages, Script: message.Target.Script}},
 		})
 	}
 	return r.store.Do(func(tx *sessions.Tx) {

@@ -5,10 +5,12 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/calciforge/calciforge/adapters"
 	"github.com/calciforge/calciforge/channels/markup"
+	"github.com/calciforge/calciforge/internal/process"
 	"github.com/calciforge/calciforge/router/roster"
 	"github.com/calciforge/calciforge/sessions"
 )
@@ -47,7 +49,7 @@ func (r *Router) runTurn(ctx context.Context, id int64) {
 	defer cancel(nil)
 	events := run.newEvents(ctx, cancel)
 	defer events.preview.Close()
-	outcome := run.execute(ctx, events)
+	outcome := run.execute(process.OnWait(ctx, events.clock.pause), events)
 	events.close()
 	r.persist(func(tx *sessions.Tx) { run.finish(tx, outcome, events.hasActed()) })
 }
@@ -149,13 +151,22 @@ func (r *run) prepare(ctx context.Context, events *events) (adapters.Turn, error
 	if err == nil && len(r.turn.Remote) > 0 {
 		err = r.fetchFiles(ctx, turn.Workspace, events)
 	}
+	if err == nil && r.turn.Scan {
+		if blocked, reason := r.cast().Scanner.Message(ctx, r.turn.Prompt); blocked {
+			err = &adapters.Failure{Class: notAllowed, Sentence: "The message was blocked, since this channel is scanned: " + strings.TrimSuffix(reason, ".") + "."}
+		}
+	}
 	turn.Prompt, turn.Files = r.turn.Prompt, r.turn.Files
 	return turn, err
 }
 
 func (r *run) finish(tx *sessions.Tx, outcome ending, acted bool) {
-	if outcome.shutdown && tx.Turn(r.turn.ID).Handle != "" {
-		return // it goes on elsewhere, and is reattached after the restart
+	if outcome.abandoned && tx.Turn(r.turn.ID).Handle != "" {
+		if outcome.shutdown {
+			return // it goes on elsewhere, and is reattached after the restart
+		} else if outcome.class == adapters.TimedOut {
+			outcome.sentence += " It may still be working, and then its answer will follow."
+		}
 	}
 	if outcome.canFallBack() && !acted && r.fallBack(tx, outcome) {
 		return

@@ -52,6 +52,7 @@ type Request struct {
 
 	Named  bool `json:"named,omitempty"`  // the message named its agents: label the answer, and never fall back
 	Script bool `json:"script,omitempty"` // a program waits for the bare answer
+	Scan   bool `json:"scan,omitempty"`   // its channel has scan_messages
 	Slash  bool `json:"slash,omitempty"`  // a command of the agent's own, which goes with no recap
 
 	Tried   []string `json:"tried,omitempty"`    // the agents that could not take it

@@ -41,6 +41,9 @@ func (p *Program) Confinement(turn adapters.Turn, spec process.Spec) *process.Co
 		rules.Write = slices.Concat(own, places, []string{"/"})
 	default:
 		rules.Read = places
+		if home := Getenv(spec, "HOME"); home != "" { // these keys open other machines, ours among them
+			rules.Hide = append(rules.Hide, filepath.Join(home, ".ssh"), filepath.Join(home, ".gnupg"))
+		}
 	}
 	return rules
 }

@@ -62,9 +62,11 @@ func TestEachLevelIsConfined(t *testing.T) {
 	}
 	neighbour, codex := b.Turn("neighbour", "", "").Workspace, filepath.Join(os.Getenv("HOME"), ".codex")
 	adaptertest.Must(t, os.Mkdir(codex, 0o700))
+	adaptertest.Must(t, os.Mkdir(filepath.Join(os.Getenv("HOME"), ".ssh"), 0o700))
 	every := []config.Tools{config.ToolsReadOnly, config.ToolsAsk, config.ToolsFull}
 	for script, allowedAt := range map[string][]config.Tools{
 		`ls && touch "$TMPDIR/f" "$HOME/.claude/f"`: every,
+		`ls "$HOME/.ssh"`:           every[1:],
 		"touch f":                   every[1:],
 		"cat " + b.Host.Config.Path: nil,
 		"ls " + neighbour:           nil,

@@ -108,5 +108,5 @@ func (a *App) startGateway(ctx context.Context, owner *owner, persist bool) (sto
 }
 
 func (a *App) cast(channels []router.Channel) router.Cast {
-	return router.Cast{Config: a.Config, Agents: a.Agents, Channels: channels, Gateway: models{a.Gateway}, Vault: vault{a.Config.Secrets, a.pages}}
+	return router.Cast{Config: a.Config, Agents: a.Agents, Channels: channels, Gateway: models{a.Gateway}, Scanner: a.Scanner, Vault: vault{a.Config.Secrets, a.pages}}
 }

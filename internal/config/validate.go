@@ -172,9 +172,6 @@ func (c *Config) validateChannels() {
 		if !slices.Contains([]string{"", "auto", "text"}, channel.UIMode) {
 			channel.Errorf("ui_mode", `must be "auto" or "text", not %q`, channel.UIMode)
 		}
-		if channel.Enabled && channel.ScanMessages {
-			channel.Errorf("scan_messages", "asks for a check that this version does not make: remove it")
-		}
 		if !channel.Has("enabled") {
 			channel.Warnf("enabled", "is missing, so this channel is off: add enabled = true")
 		}

@@ -117,12 +117,7 @@ func (p *Pool) acquire(ctx context.Context, identity string, key slotKey, launch
 	p.dispatch()
 	p.mu.Unlock()
 
-	var s *slot
-	select {
-	case s = <-r.granted:
-	case <-ctx.Done():
-		s = p.withdraw(r)
-	}
+	s := p.await(ctx, r)
 	if s == nil {
 		return nil, cmp.Or(context.Cause(ctx), ErrClosed)
 	}
