@@ -35,6 +35,7 @@ var chatKinds = []chatKind{
 	{"slack", strings.ToLower(fakechat.SlackOwner), func(t testing.TB) chatService { return fakechat.StartSlack(t) }, true},
 	{"discord", fakechat.DiscordOwner, func(t testing.TB) chatService { return fakechat.StartDiscord(t) }, false},
 	{"signal", "+1 (555) 555-0001", func(t testing.TB) chatService { return fakechat.StartSignal(t) }, true},
+	{"matrix", "@Owner:Example.org", func(t testing.TB) chatService { return fakechat.StartMatrix(t) }, true},
 	{"sms", "1.555.555.0001", func(t testing.TB) chatService { return fakechat.StartLinq(t) }, false},
 }
 
@@ -146,6 +147,9 @@ func TestFailedSendsArriveOnceOnAnyChannel(t *testing.T) {
 		s.Fail(1, fakechat.Pass)
 		s.Fail(fakechat.Always, fakechat.Unavailable)
 		filler := strings.Repeat("word ", 320)[:1550] + "\n\n"
+		if s.kind == "matrix" { // its messages are longer
+			filler = strings.Repeat("word ", 1100) + "\n\n"
+		}
 		s.expect(s.file("part-one "+filler+"part-two "+filler+"part-three "+filler), "part-one")
 		daemon.Eventually(s.T, "the second part to fail", func() bool { return strings.Contains(s.home.Ask("!why"), "Undelivered so far") })
 		s.daemon.Kill()

@@ -1,4 +1,4 @@
-// Package fakechat holds fakes of Slack, Discord, signal-cli and Linq. Each is written from the
+// Package fakechat holds fakes of Matrix, Slack, Discord, signal-cli and Linq. Each is written from the
 // service's own documentation and refuses what that says is refused. Each is also its owner's
 // direct chat with the bot, and so a channeltest.Person.
 package fakechat
