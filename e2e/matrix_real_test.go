@@ -123,6 +123,16 @@ func TestRealDendrite(t *testing.T) {
 		}
 	})
 
+	t.Run("late_key", func(t *testing.T) {
+		s := newDendriteScene(t, server, true)
+		sendKey := s.SayWithoutKey("patience")
+		s.expect("!ping", "pong")
+		s.daemon.Kill()
+		sendKey()
+		s.daemon = s.home.Serve()
+		s.Await("ECHO[patience]")
+	})
+
 	t.Run("lost_keys", func(t *testing.T) {
 		s := newDendriteScene(t, server, true)
 		s.expect("hello", "ECHO[hello]")

@@ -39,7 +39,6 @@ type channel struct {
 	keyDir               string
 	buttons              bool
 	built                time.Time
-	keyWait              time.Duration // how long a message may wait for its key
 	http                 remote.Client
 	log                  *slog.Logger
 
@@ -63,7 +62,7 @@ func New(cfg config.Channel, log *slog.Logger) channels.Channel {
 		homeserver: remote.BaseURL(cfg.Table, "homeserver", s.Homeserver), onlyRoom: strings.TrimSpace(s.Room),
 		token:  remote.RequireToken(cfg.Table, "access_token", s.AccessToken, "the access token of the bot's account"),
 		keyDir: filepath.Join(cfg.StateDir, "matrix"), buttons: cfg.UIMode != "text",
-		built: time.Now(), keyWait: 10 * time.Second, http: remote.NewClient(), log: log, opening: make(chan struct{}, 1),
+		built: time.Now(), http: remote.NewClient(), log: log, opening: make(chan struct{}, 1),
 	}
 	c.allowed = phone.NewAllowList(cfg.Table, "allowed_users", s.Allowed, c.Normalize)
 	if cfg.Has("room_id") && !roomName.MatchString(c.onlyRoom) {

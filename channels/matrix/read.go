@@ -18,6 +18,9 @@ import (
 )
 
 const (
+	// keyWait is how long a message may wait for its key.
+	keyWait = 20 * time.Second
+
 	noKeyNotice  = "I could not decrypt that message, so it was not run. Send it again. If that fails too, send /discardsession in Element first."
 	unreadNotice = "The homeserver would not give me the message that you answered, so nothing was run. Try again."
 )
@@ -53,7 +56,7 @@ func (l *listener) readAll(ctx context.Context, events []*event.Event) (messages
 		if messages = append(messages, read...); err == nil {
 			continue
 		}
-		w := waiting{Room: e.RoomID, Event: e.ID, Until: time.Now().Add(l.keyWait)}
+		w := waiting{Room: e.RoomID, Event: e.ID, Until: time.Now().Add(keyWait)}
 		if at := slices.IndexFunc(waited, func(old waiting) bool { return old.Event == e.ID }); at >= 0 {
 			w = waited[at]
 		}

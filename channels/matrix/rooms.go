@@ -31,7 +31,8 @@ func (r *room) isEncrypted() bool { return r.encryption != nil }
 
 // isDirect reports whether only user and we can read the room.
 func (r *room) isDirect(user id.UserID) bool {
-	return r.joined && !r.public && len(r.others) == 1 && strings.EqualFold(string(r.others[0]), string(user))
+	return r.joined && !r.public && len(r.others) == 1 &&
+		userID.MatchString(string(r.others[0])) && strings.EqualFold(string(r.others[0]), string(user))
 }
 
 // A group's Address.Chat is its room. A direct chat's is the person and then the room, so that

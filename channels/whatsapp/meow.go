@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
+	"net/http"
 	"os"
 	"strings"
 	"sync/atomic"
@@ -31,7 +32,10 @@ const (
 	transferLimit = 5 * time.Minute
 )
 
-var errReconnect = errors.New("WhatsApp asks for a new connection")
+var (
+	errReconnect = errors.New("WhatsApp asks for a new connection")
+	errUnlinked  = errors.New("this device was unlinked from the account")
+)
 
 // meow is the link through whatsmeow.
 type meow struct {
@@ -75,6 +79,20 @@ func (m *meow) account(ctx context.Context) (number string, err error) {
 }
 
 func (m *meow) connect(ctx context.Context, to listener) error {
+	err := m.stay(ctx, to)
+	if !errors.Is(err, errUnlinked) {
+		return err
+	}
+	// whatsmeow deletes the device too, but closing the connection may have cut that short.
+	return errors.Join(err, m.withDevice(ctx, func(device *store.Device) error {
+		if device.ID == nil {
+			return nil
+		}
+		return device.Delete(ctx)
+	}))
+}
+
+func (m *meow) stay(ctx context.Context, to listener) error {
 	return m.withDevice(ctx, func(device *store.Device) error {
 		ctx, end := context.WithCancelCause(ctx)
 		defer end(nil)
@@ -83,6 +101,7 @@ func (m *meow) connect(ctx context.Context, to listener) error {
 		client.SynchronousAck, client.EnableDecryptedEventBuffer = true, true
 		client.EnableAutoReconnect, client.DisableLoginAutoReconnect = false, true
 		client.ManualHistorySyncDownload = true // the account's past chats are none of our business
+		client.SetMediaHTTPClient(&http.Client{Transport: cappedTransport{}})
 		client.AddEventHandlerWithSuccessStatus(func(news any) bool {
 			if ctx.Err() == nil {
 				if err := m.handle(ctx, client, to, news); err != nil {
@@ -171,8 +190,7 @@ func (m *meow) handle(ctx context.Context, client *whatsmeow.Client, to listener
 	case *events.StreamError:
 		return fmt.Errorf("WhatsApp ended the connection with code %s", news.Code)
 	case *events.LoggedOut:
-		// whatsmeow deletes the device too, but only after this connection has begun to close.
-		return errors.Join(errors.New("this device was unlinked from the account"), client.Store.Delete(ctx))
+		return errUnlinked
 	case events.PermanentDisconnect:
 		return later(errors.New("WhatsApp ended the connection: " + news.PermanentDisconnectDescription()))
 	}

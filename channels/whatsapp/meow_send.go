@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"net/http"
 	"time"
 
 	"go.mau.fi/whatsmeow"
@@ -86,6 +87,18 @@ func (m *meow) typing(ctx context.Context, chat string) error {
 	return client.SendChatPresence(ctx, jidOf(chat), types.ChatPresenceComposing, types.ChatPresenceMediaText)
 }
 
+// cappedTransport bounds a download, which whatsmeow reads whole whatever size the sender claimed.
+type cappedTransport struct{}
+
+func (cappedTransport) RoundTrip(request *http.Request) (*http.Response, error) {
+	const padding = 64
+	response, err := http.DefaultTransport.RoundTrip(request)
+	if err == nil {
+		response.Body = http.MaxBytesReader(nil, response.Body, artifacts.MaxFileSize+padding)
+	}
+	return response, err
+}
+
 func (m *meow) download(ctx context.Context, ref string) ([]byte, error) {
 	var file fileRef
 	if err := json.Unmarshal([]byte(ref), &file); err != nil {
@@ -102,6 +115,8 @@ func (m *meow) download(ctx context.Context, ref string) ([]byte, error) {
 	data, err := client.DownloadMediaWithPath(ctx, file.Path, file.SealedHash, file.Hash, file.Key, file.Type, "", false)
 	if errors.Is(err, whatsmeow.ErrMediaDownloadFailedWith404) || errors.Is(err, whatsmeow.ErrMediaDownloadFailedWith410) {
 		return nil, artifacts.RefusedError("WhatsApp no longer has it")
+	} else if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		return nil, artifacts.ErrTooLarge
 	}
 	return data, err
 }

@@ -4,6 +4,8 @@ package realmatrix
 
 import (
 	"context"
+	"io"
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -183,6 +185,32 @@ func (r Room) Send(content *event.MessageEventContent) {
 // Say sends text.
 func (r Room) Say(text string) {
 	r.Send(&event.MessageEventContent{MsgType: event.MsgText, Body: text})
+}
+
+// keyHolder keeps back the requests that carry keys to other devices.
+type keyHolder struct{ held []*http.Request }
+
+func (h *keyHolder) RoundTrip(request *http.Request) (*http.Response, error) {
+	if !strings.Contains(request.URL.Path, "/sendToDevice/") {
+		return http.DefaultTransport.RoundTrip(request)
+	}
+	h.held = append(h.held, request.Clone(context.Background()))
+	return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(strings.NewReader("{}"))}, nil
+}
+
+// SayWithoutKey sends text whose key stays behind until sendKey is called.
+func (r Room) SayWithoutKey(text string) (sendKey func()) {
+	holder := &keyHolder{}
+	r.Client.Client.Transport = holder
+	r.Say(text)
+	r.Client.Client.Transport = nil
+	return func() {
+		for _, request := range holder.held {
+			response, err := http.DefaultClient.Do(request)
+			must(r.t, err)
+			must(r.t, response.Body.Close())
+		}
+	}
 }
 
 // SendFile sends a file with a caption.
