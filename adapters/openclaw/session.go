@@ -16,7 +16,8 @@ const maxKeyPart = 96
 var keyWords = []string{"channel", "direct", "dm", "group", "thread", "topic"}
 
 // sessionKey is calciforge:<OpenClaw agent>:<identity>[+<qualifier>...][:<name>]. OpenClaw
-// ignores its case, as the config does for identities and the router for names.
+// ignores its case, as the config does for identities and the router for names. The memory
+// plugin knows a group by the "+in-".
 func (s Settings) sessionKey(turn adapters.Turn) string {
 	key := "calciforge:" + s.AgentID + ":" + keyPart(turn.Identity)
 	if s.SharesAgent {

@@ -1,3 +1,4 @@
+import { othersRead, othersSpeak } from "./audience.js";
 import { guard } from "./guard.js";
 import { Catalog, listTool, runTool } from "./intents.js";
 import { getTool, guidance, Profile, searchTool, storeTool } from "./memory.js";
@@ -5,7 +6,7 @@ import { messageOf, Server } from "./server.js";
 import { TurnSync } from "./sync.js";
 
 /**
- * @import { OpenClawPluginApi } from "openclaw/plugin-sdk/plugin-entry"
+ * @import { AnyAgentTool, OpenClawPluginApi } from "openclaw/plugin-sdk/plugin-entry"
  * @typedef {{ url?: string, token?: string, maxResults?: number, timeoutMs?: number }} Settings
  */
 
@@ -43,12 +44,16 @@ export default {
     connections.set(key, connection);
     const { server, warn, catalog, profile, sync } = connection;
 
-    if (isOn("CI_MEMORY_RECALL_ENABLED")) api.registerTool(searchTool(server, settings.maxResults ?? 5));
-    if (isOn("CI_MEMORY_CONTEXT_ENABLED")) api.registerTool(getTool(server));
-    if (isOn("CI_MEMORY_WRITE_ENABLED")) api.registerTool(({ sessionId }) => storeTool(server, sessionId), { name: "memory_store" });
+    /** @param {AnyAgentTool} tool */
+    const registerPrivate = (tool) => api.registerTool(({ sessionKey }) => (othersRead(sessionKey) ? null : tool), { name: tool.name });
+    if (isOn("CI_MEMORY_RECALL_ENABLED")) registerPrivate(searchTool(server, settings.maxResults ?? 5));
+    if (isOn("CI_MEMORY_CONTEXT_ENABLED")) registerPrivate(getTool(server));
+    if (isOn("CI_MEMORY_WRITE_ENABLED")) {
+      api.registerTool(({ sessionKey, sessionId }) => (othersSpeak(sessionKey) ? null : storeTool(server, sessionId)), { name: "memory_store" });
+    }
     if (isOn("CI_INTENTS_ENABLED")) {
-      api.registerTool(listTool(catalog));
-      if (isOn("CI_INTENT_TOOLS_ENABLED")) api.registerTool(runTool(catalog));
+      registerPrivate(listTool(catalog));
+      if (isOn("CI_INTENT_TOOLS_ENABLED")) registerPrivate(runTool(catalog));
     }
 
     // With no server, the tools say what is missing, and local files are all the memory there is.
@@ -57,7 +62,7 @@ export default {
     api.registerService({ id: ID, start: () => void server.call("/api/health").catch(warn) });
     api.on("before_tool_call", guard);
     if (isOn("CI_MEMORY_CONTEXT_ENABLED")) {
-      api.registerHook("agent:bootstrap", (event) => profile.addTo(event.context), { name: `${ID}-profile` });
+      api.registerHook("agent:bootstrap", ({ sessionKey, context }) => (othersRead(sessionKey) ? undefined : profile.addTo(context)), { name: `${ID}-profile` });
     }
     if (isOn("CI_MEMORY_TURN_ENABLED")) {
       api.on("agent_end", (event, run) => sync.afterTurn(event, run));

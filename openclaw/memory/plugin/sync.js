@@ -1,5 +1,6 @@
 import { hash } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
+import { othersSpeak } from "./audience.js";
 import { isFromPerson, lastExchange, wholeConversation } from "./conversation.js";
 import { ServerError } from "./server.js";
 
@@ -18,7 +19,10 @@ const LAST_RETRY_MS = 60_000;
 
 /** @param {Run} run */
 const isOwners = ({ trigger = "", sessionKey = "", inputProvenance }) =>
-  !["heartbeat", "cron", "memory"].includes(trigger) && isFromPerson(inputProvenance) && !/^agent:[^:]+:(subagent|cron|hook):/.test(sessionKey);
+  !["heartbeat", "cron", "memory"].includes(trigger) &&
+  isFromPerson(inputProvenance) &&
+  !/^agent:[^:]+:(subagent|cron|hook):/.test(sessionKey) &&
+  !othersSpeak(sessionKey);
 
 /** Cuts a long message into pieces that the server takes. @param {Said} said */
 function pieces({ role, content }) {

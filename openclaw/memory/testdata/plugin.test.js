@@ -6,7 +6,7 @@ import plugin from "../plugin/index.js";
 let loads = 0;
 
 /** Registers the plugin against a server that answer() plays: it returns [status, body], or a promise of that. */
-function load(t, answer = () => [201, {}], env = {}, settings = {}) {
+function load(t, answer = () => [201, {}], env = {}, settings = {}, sessionKey = "agent:main:main") {
   const [calls, tools, hooks, warnings] = [[], {}, {}, []];
   t.mock.method(globalThis, "fetch", async (url, { body, headers, signal }) => {
     const call = { url, path: new URL(url).pathname, key: headers["x-api-key"], body: body && JSON.parse(body) };
@@ -20,8 +20,8 @@ function load(t, answer = () => [201, {}], env = {}, settings = {}) {
     pluginConfig: { url: "http://memory.test/api/mcp/", token: `key-${++loads}`, ...settings },
     logger: { warn: (text) => warnings.push(text) },
     registerTool(made) {
-      const tool = typeof made === "function" ? made({ sessionId: "s" }) : made;
-      tools[tool.name] = async (parameters) => JSON.parse((await tool.execute("call", parameters)).content[0].text);
+      const tool = typeof made === "function" ? made({ sessionId: "s", sessionKey }) : made;
+      if (tool) tools[tool.name] = async (parameters) => JSON.parse((await tool.execute("call", parameters)).content[0].text);
     },
     on: (name, handler) => (hooks[name] = handler),
     registerHook: (name, handler) => (hooks[name] = handler),
@@ -123,6 +123,28 @@ test("a stalled server leaves the last profile in the prompt, once", async (t) =
     assert.deepEqual(context.bootstrapFiles.map((file) => file.content), ["rules\n\n## The owner's profile\n\nbees\n", "soul"]);
   }
   assert.equal(calls.length, 2);
+});
+
+test("nothing is read from memory for a group, and only the owner's words go in", async (t) => {
+  const all = ["memory_search", "memory_get", "memory_store", "ci_list_intents", "ci_run_intent", "profile", "sync"];
+  for (const [session, wanted] of [
+    ["calciforge:main:owner", all],
+    ["calciforge:main:owner+as-claw:group", all],
+    ["telegram:direct:1", all],
+    ["calciforge:main:owner+in-0f", ["memory_store", "sync"]],
+    ["calciforge:main:owner+as-claw+in-0f+once-1", ["memory_store", "sync"]],
+    ["subagent:1", ["memory_store"]],
+    ["telegram:group:-1:topic:2", []],
+    ["discord:channel:1", []],
+  ]) {
+    const sessionKey = `agent:main:${session}`;
+    const { tools, hooks, calls } = load(t, () => [200, { block: "bees" }], {}, {}, sessionKey);
+    const context = { bootstrapFiles: [{ name: "AGENTS.md" }] };
+    await hooks["agent:bootstrap"]({ sessionKey, context });
+    hooks.agent_end({ success: true, messages: [user("hello")] }, { sessionKey });
+    const given = [...Object.keys(tools), context.bootstrapFiles[0].content && "profile", calls.some((call) => call.body) && "sync"];
+    assert.deepEqual(given.filter(Boolean), wanted, session);
+  }
 });
 
 const listing = { domains: [{ key: "memory", title: "Memory" }], intents: [{ name: "memory.forget", tool: "memory_forget", domain: "memory", description: "Forget", privacy: { access: "write", destructive: true } }] };
