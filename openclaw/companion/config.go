@@ -64,6 +64,10 @@ func hubTools(_ context.Context, p *reconcile.Plan) error {
 	if isOn(p.Env["HUB_MCP_LEGACY_CLIENT"]) {
 		p.Log.Error("HUB_MCP_LEGACY_CLIENT has no effect: the Hub's tools come from mcp.servers.ci-hub")
 	}
+	const authorization = "Bearer ${HUB_MCP_API_KEY}"
+	if isOff(p.Env["HUB_MCP_ENABLED"]) && isUnrecorded(p, authorization, "mcp", "servers", "ci-hub", "headers", "Authorization") {
+		p.Config.Delete("mcp", "servers", "ci-hub")
+	}
 	if !usesHubTools(p.Env) {
 		return nil
 	}
@@ -74,17 +78,27 @@ func hubTools(_ context.Context, p *reconcile.Plan) error {
 	}
 	p.Own(object{
 		"url": address + "/api/mcp", "transport": "streamable-http",
-		"headers":             object{"Authorization": "Bearer ${HUB_MCP_API_KEY}"},
+		"headers":             object{"Authorization": authorization},
 		"connectionTimeoutMs": 60_000, "requestTimeoutMs": 180_000,
 	}, "mcp", "servers", "ci-hub")
 	return nil
 }
 
 func wakeHook(_ context.Context, p *reconcile.Plan) error {
+	const token = "${HUB_WAKE_SECRET}"
 	if p.Env["HUB_WAKE_SECRET"] != "" {
-		p.Set(object{"enabled": true, "token": "${HUB_WAKE_SECRET}", "allowRequestSessionKey": false}, "hooks")
+		p.Set(object{"enabled": true, "token": token, "allowRequestSessionKey": false}, "hooks")
+	} else if isUnrecorded(p, token, "hooks", "token") { // with hooks on and no token, OpenClaw does not start
+		p.Config.Delete("hooks", "enabled")
+		p.Config.Delete("hooks", "token")
 	}
 	return nil
+}
+
+// isUnrecorded reports whether path holds a value of ours that the ledger will not undo, as in a
+// config that CI-OpenClaw wrote, or that came back from a backup.
+func isUnrecorded(p *reconcile.Plan, value string, path ...string) bool {
+	return p.Config.Is(value, path...) && !p.Ours(path...)
 }
 
 // clouds are the providers for which the Hub may hold a key. Each has an address of its own, so

@@ -79,3 +79,10 @@ func TestWhateverWasOnIsUndoneWhenItsVariablesGo(t *testing.T) {
 		}
 	}
 }
+
+func TestWakesAndToolsTurnOffEvenWithoutTheLedger(t *testing.T) {
+	runtime := newRuntime(t)
+	reconciled(t, runtime, slices.Concat(withTools, withWake)...)
+	put(t, filepath.Join(runtime.Dir, "calciforge-ledger.json"), "")
+	expect(t, reconciled(t, runtime, withTools[0], withTools[1], "HUB_MCP_ENABLED=false"), "hooks.[enabled,token]", "[]", "mcp.servers.ci-hub", "")
+}

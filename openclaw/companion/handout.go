@@ -17,6 +17,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/calciforge/calciforge/openclaw/reconcile"
 )
@@ -64,6 +65,14 @@ func mayHandOut(name string) bool {
 	provider, isKey := strings.CutSuffix(name, "_API_KEY")
 	return isKey && slices.Contains(providers, provider) ||
 		slices.Contains(append(usualKeys(), "CI_LLM_TIMEOUT_SECONDS", "COPILOT_GITHUB_TOKEN"), name)
+}
+
+// isPlain reports whether value stays one value. OpenClaw would put one of our secrets in place
+// of a ${NAME}, and in .env it could take what follows a quote for another variable.
+func isPlain(value string) bool {
+	return !strings.Contains(value, "${") && !strings.ContainsFunc(value, func(r rune) bool {
+		return !unicode.IsPrint(r) || strings.ContainsRune("'\"`", r)
+	})
 }
 
 // handout fetches the Hub's choice of models and keys into .env.
@@ -174,8 +183,7 @@ func (h *handout) apply(sent reconcile.Env, managedKeys string) (changed bool, e
 	}
 	changes := reconcile.Env{}
 	for _, name := range slices.DeleteFunc(managed, func(name string) bool { return !mayHandOut(name) }) {
-		// OpenClaw would put one of our secrets in place of a ${NAME}.
-		if !strings.Contains(sent[name], "${") {
+		if isPlain(sent[name]) {
 			changes[name] = sent[name]
 		}
 	}

@@ -34,6 +34,8 @@ func TestAHandoutReplacesOnlyTheHubsModelSettings(t *testing.T) {
 		{ok("GROQ_API_KEY=k\nDEFAULT_MODEL=new", "GROQ_API_KEY, OPENAI_API_KEY"), "MINE=1\nDEFAULT_MODEL=old\nGROQ_API_KEY=k", false},
 		{ok("DEFAULT_MODEL=old\nNODE_OPTIONS=x\nHUB_MCP_API_KEY=x", "DEFAULT_MODEL,NODE_OPTIONS,HUB_MCP_API_KEY,MINE"), before, false},
 		{ok("OPENAI_API_KEY=${CI_SERVER_TOKEN}", ""), before, false},
+		{ok("DEFAULT_MODEL=\"'m'\u2028NODE_OPTIONS=x\"", ""), before, false},
+		{ok("DEFAULT_MODEL=`m", ""), before, false},
 		{ok("", ""), before, false},
 		{ok("<html>", ""), before, false},
 		{ok("DEFAULT_MODEL=new\n"+strings.Repeat("#", maxHandoutBytes), ""), before, false},
