@@ -103,8 +103,10 @@ func (r Runtime) ProcessEnv() Env {
 func (r Runtime) Env() (Env, error) {
 	text, err := r.readEnvFile()
 	env := ParseEnv(text)
-	for name, value := range r.ProcessEnv() {
-		if strings.HasPrefix(name, "CALCIFORGE_") || slices.Contains(setByPlatform, name) {
+	process := r.ProcessEnv()
+	chosen, _ := FindProvider(process[EnvProvider]) // its key came with the choice
+	for name, value := range process {
+		if strings.HasPrefix(name, "CALCIFORGE_") || name == chosen.KeyVariable || slices.Contains(setByPlatform, name) {
 			env[name] = cmp.Or(value, env[name])
 		} else {
 			env[name] = cmp.Or(env[name], value)

@@ -105,7 +105,8 @@ func (i *install) expect(pairs ...string) {
 	}
 }
 
-// ollama has a model without tools, one with everything, a small one and an embedder.
+// ollama has a model without tools, one with everything, a small one, an embedder, and a name
+// that OpenClaw would replace with a secret.
 func ollama(t testing.TB) *httptest.Server {
 	shown := map[string]string{
 		"chatty:latest": `{"capabilities":["completion"],"model_info":{"llama.context_length":8192}}`,
@@ -114,7 +115,7 @@ func ollama(t testing.TB) *httptest.Server {
 	}
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /api/tags", func(w http.ResponseWriter, _ *http.Request) {
-		fmt.Fprint(w, `{"models":[{"name":"nomic-embed-text"},{"name":"chatty:latest"},{"model":"big:70b"},{"name":"small:latest"}]}`)
+		fmt.Fprint(w, `{"models":[{"name":"nomic-embed-text"},{"name":"${CI_SERVER_TOKEN}"},{"name":"chatty:latest"},{"model":"big:70b"},{"name":"small:latest"}]}`)
 	})
 	mux.HandleFunc("POST /api/show", func(w http.ResponseWriter, r *http.Request) {
 		var request clawjson.Object

@@ -53,7 +53,7 @@ func ollamaURL(env Env) string {
 // ollamaKey is the key as the config has it, which is never the secret itself.
 func ollamaKey(env Env) string {
 	switch {
-	case env["OPENAI_API_KEY"] != "" && behindHub(env):
+	case env["OPENAI_API_KEY"] != "" && behindHub(env) && env[EnvProvider] != "openai": // then the key is OpenAI's
 		return reference("OPENAI_API_KEY")
 	case env["OLLAMA_API_KEY"] != "":
 		return reference("OLLAMA_API_KEY")
@@ -68,7 +68,9 @@ func discover(ctx context.Context, env Env) ([]localModel, error) {
 	}
 	var models []localModel
 	for _, tag := range tags.Get("models").Array() {
-		if id := cmp.Or(tag.Get("name").Str, tag.Get("model").Str); id != "" && !strings.Contains(strings.ToLower(id), "embed") {
+		// OpenClaw would put a secret in place of a ${NAME}, and send it back as the model's name.
+		id := cmp.Or(tag.Get("name").Str, tag.Get("model").Str)
+		if id != "" && !strings.Contains(id, "${") && !strings.Contains(strings.ToLower(id), "embed") {
 			models = append(models, localModel{id: id, limit: defaultWindow, tools: true})
 		}
 	}

@@ -95,6 +95,9 @@ func (r Runtime) chosenModel(_ context.Context, p *Plan) error {
 	}
 	p.Offer(provider.ID + "/" + model)
 	if primary(p) == "" || p.Ours(primaryPath...) || r.ProcessEnv()[EnvModel] != "" {
+		if plain := p.Config.String(primaryPath[:3]...); plain != "" {
+			p.Config.Set(plain, primaryPath...) // where the ledger will note it
+		}
 		p.Set(provider.ID+"/"+model, primaryPath...)
 	}
 	return nil

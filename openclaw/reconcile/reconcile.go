@@ -138,8 +138,11 @@ func (r Runtime) writeConfig(config *clawjson.Document) error {
 
 func (r Runtime) newPlan() (plan *Plan, restored bool, err error) {
 	plan = &Plan{Dir: r.Dir, Log: r.Log}
-	if plan.Config, err = r.Config(); err != nil {
-		if plan.Config, restored = r.restore(); !restored {
+	// A crash or a full disk may leave the file empty. A missing one is not restored.
+	if plan.Config, err = r.Config(); err != nil || len(bytes.TrimSpace(plan.Config.Bytes())) == 0 {
+		if backup, ok := r.restore(); ok {
+			plan.Config, restored = backup, true
+		} else if err != nil {
 			return nil, false, err
 		}
 	}

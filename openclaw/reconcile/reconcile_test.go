@@ -78,6 +78,39 @@ func TestABrokenConfigIsRestoredOrLeft(t *testing.T) {
 	}
 }
 
+func TestAnEmptiedConfigIsRestored(t *testing.T) {
+	t.Parallel()
+	i := newInstall(t, "\n")
+	i.run() // with no backup, it is a new one
+	i.put("openclaw.json", "")
+	i.put("openclaw.json.bak", `{"mine": 1}`)
+	i.run()
+	i.expect("mine", "1")
+	i.must(os.Remove(i.ConfigPath()))
+	i.run()
+	i.expect("mine", "")
+}
+
+func TestADefaultModelInPlainTextComesBack(t *testing.T) {
+	t.Parallel()
+	i := newInstall(t, `{agents: {defaults: {model: "a/b"}}}`)
+	i.run(modelEnv...)
+	i.expect(primary, `"calciforge/sonnet"`)
+	i.run()
+	i.expect(primary, `"a/b"`)
+}
+
+func TestAChosenProvidersKeyIsNeitherReplacedNorLentToAHub(t *testing.T) {
+	t.Parallel()
+	i := newInstall(t, "")
+	i.put(".env", "OPENAI_API_KEY=hub-secret\nOPENAI_API_BASE="+ollama(t).URL)
+	i.run("CALCIFORGE_PROVIDER=openai", "OPENAI_API_KEY=cloud-secret")
+	i.expect("models.providers.ci-hub.apiKey", `"ollama"`, "models.providers.ollama.apiKey", `"ollama"`)
+	if env, err := i.Env(); env["OPENAI_API_KEY"] != "cloud-secret" {
+		t.Errorf("OpenAI would be sent %q (%v)", env["OPENAI_API_KEY"], err)
+	}
+}
+
 func TestAConfigNeverShrinksSoFarThatOpenClawWouldReplaceIt(t *testing.T) {
 	t.Parallel()
 	commented := "{ /*" + strings.Repeat("why ", 2000) + "*/ }"
