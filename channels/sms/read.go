@@ -4,6 +4,9 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
 	"net/url"
 	"slices"
 	"time"
@@ -21,7 +24,7 @@ type handle struct {
 
 type chat struct {
 	ID      string
-	IsGroup bool   `json:"is_group"`
+	IsGroup *bool  `json:"is_group"` // a webhook may leave it out
 	Owner   handle `json:"owner_handle"`
 	Handles []handle
 }
@@ -47,7 +50,7 @@ type message struct {
 	// The webhook of 2025-01-01, and the history.
 	Message   *message
 	ChatID    string `json:"chat_id"`
-	IsGroup   bool   `json:"is_group"`
+	IsGroup   *bool  `json:"is_group"`
 	IsFromMe  bool   `json:"is_from_me"`
 	From      string
 	FromWho   handle    `json:"from_handle"`
@@ -55,7 +58,28 @@ type message struct {
 	Created   time.Time `json:"created_at"`
 }
 
-func (h *webhook) readEvent(body []byte) ([]channels.Incoming, error) {
+var errUnknownChat = errors.New("asking whether a chat is a group")
+
+// learnKind asks about a chat that the event does not call direct or a group.
+func (h *webhook) learnKind(ctx context.Context, m *message) error {
+	if _, known := h.inbox.Identify(m.sender()); !known || cmp.Or(m.Chat.IsGroup, m.IsGroup) != nil {
+		return nil
+	}
+	if err := h.call(ctx, http.MethodGet, chatPath(m.address()), remote.Body{}, &m.Chat); err != nil {
+		return fmt.Errorf("%w: %w", errUnknownChat, err)
+	}
+	return nil
+}
+
+func (m message) sender() string { return cmp.Or(m.Sender.Handle, m.FromWho.Handle, m.From) }
+
+func (m message) address() channels.Address {
+	return channels.Address{Chat: cmp.Or(m.Chat.ID, m.ChatID)}
+}
+
+func isTrue(flag *bool) bool { return flag != nil && *flag }
+
+func (h *webhook) readEvent(ctx context.Context, body []byte) ([]channels.Incoming, error) {
 	var event struct {
 		ID   string `json:"event_id"`
 		Type string `json:"event_type"`
@@ -74,6 +98,9 @@ func (h *webhook) readEvent(body []byte) ([]channels.Incoming, error) {
 		if err := json.Unmarshal(event.Data, &m); err != nil {
 			return nil, err
 		}
+		if err := h.learnKind(ctx, &m); err != nil {
+			return nil, err
+		}
 		messages := h.read(m)
 		if event.Type == "message.edited" && len(messages) > 0 {
 			messages[0].ID, messages[0].Unhandled = "edit:"+event.ID, remote.EditNotice
@@ -86,7 +113,7 @@ func (h *webhook) readEvent(body []byte) ([]channels.Incoming, error) {
 func (h *webhook) read(m message) []channels.Incoming {
 	// One subscription may carry all of an account's lines.
 	line := cmp.Or(m.Chat.Owner.Handle, m.Recipient.Handle, h.line)
-	sender, err := h.Normalize(cmp.Or(m.Sender.Handle, m.FromWho.Handle, m.From))
+	sender, err := h.Normalize(m.sender())
 	content := cmp.Or(m.Message, &m)
 	if err != nil || content.ID == "" || line != h.line || sender == h.line || m.IsFromMe || m.Direction == "outbound" {
 		return nil
@@ -95,9 +122,7 @@ func (h *webhook) read(m message) []channels.Incoming {
 		h.log.Info("ignored a sender who is not in allowed_numbers", "id", sender)
 		return nil
 	}
-	in := channels.Incoming{
-		ID: content.ID, Sender: sender, Address: channels.Address{Chat: cmp.Or(m.Chat.ID, m.ChatID)}, Group: m.Chat.IsGroup || m.IsGroup,
-	}
+	in := channels.Incoming{ID: content.ID, Sender: sender, Address: m.address(), Group: isTrue(cmp.Or(m.Chat.IsGroup, m.IsGroup))}
 	if _, ours := h.sent.Get(content.ReplyTo.ID); ours || !in.Group {
 		in.ReplyTo = content.ReplyTo.ID
 	}
@@ -150,7 +175,7 @@ func (h *webhook) sweep(ctx context.Context) error {
 	err = h.pages(ctx, "/chats", url.Values{"from": {h.line}}, func(p page) bool {
 		for _, listed := range p.Chats {
 			if slices.ContainsFunc(listed.Handles, isKnown) {
-				chats = append(chats, remote.Chat{Address: channels.Address{Chat: listed.ID}, Group: listed.IsGroup})
+				chats = append(chats, remote.Chat{Address: channels.Address{Chat: listed.ID}, Group: isTrue(listed.IsGroup)})
 			}
 		}
 		return true
@@ -165,7 +190,7 @@ func (h *webhook) sweep(ctx context.Context) error {
 func (h *webhook) history(ctx context.Context, of remote.Chat, since time.Time) (found []remote.Dated, err error) {
 	err = h.pages(ctx, chatPath(of.Address)+"/messages", url.Values{}, func(p page) bool {
 		for _, m := range p.Messages {
-			if m.ChatID, m.IsGroup = of.Chat, of.Group; m.Created.Before(since) || len(m.Parts) == 0 { // one that was taken back has none
+			if m.ChatID, m.IsGroup = of.Chat, &of.Group; m.Created.Before(since) || len(m.Parts) == 0 { // one that was taken back has none
 				continue
 			}
 			for _, in := range h.read(m) {

@@ -88,7 +88,7 @@ func TestOnlyAFreshSignatureIsTaken(t *testing.T) {
 func TestOnlyWhatIsForUsIsHeard(t *testing.T) {
 	b := start(t, `allowed_numbers = ["1 555 555 0001", "Owner@Example.com"]`)
 	group := fake.Object{"chat": fake.Object{"id": fake.LinqChat, "is_group": true}}
-	b.post(received("another line's", fake.Object{"chat": fake.Object{"id": "x", "owner_handle": fake.Object{"handle": "+15555550199"}}}))
+	b.post(received("another line's", fake.Object{"chat": fake.Object{"id": "x", "is_group": false, "owner_handle": fake.Object{"handle": "+15555550199"}}}))
 	b.post(received("not allowed", fake.Object{"sender_handle": fake.Object{"handle": "+15555550002"}}))
 	b.post(received("chatter", group))
 	b.post(received("!status", group))
@@ -99,6 +99,20 @@ func TestOnlyWhatIsForUsIsHeard(t *testing.T) {
 	b.post(received("recovered", fake.Object{"reconciled_at": "2026-01-01T00:00:00Z"}))
 	if late := b.Expect(t, "a reply", "by mail", "recovered"); !in.Group || late.Unhandled == "" {
 		t.Errorf("got %+v and %+v", in, late)
+	}
+}
+
+func TestAChatOfUnstatedKindIsNeverTakenForDirect(t *testing.T) {
+	b := start(t, "")
+	in := func(chat string) fake.Object { return fake.Object{"chat": fake.Object{"id": chat, "is_group": nil}} }
+	if status := b.post(received("!lost", in("unknown"))); status != http.StatusServiceUnavailable {
+		t.Errorf("got %d", status)
+	}
+	b.post(received("chatter", in(fake.LinqGroup)))
+	b.post(received("!status", in(fake.LinqGroup)))
+	b.post(received("private", in(fake.LinqChat)))
+	if group, direct := b.Expect(t, "!status"), b.Expect(t, "private"); !group.Group || direct.Group {
+		t.Errorf("got %+v and %+v", group, direct)
 	}
 }
 

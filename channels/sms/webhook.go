@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/hex"
+	"errors"
 	"io"
 	"net/http"
 	"slices"
@@ -90,8 +91,11 @@ func (h *webhook) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	<-h.caughtUp
-	messages, err := h.readEvent(body)
-	if err != nil {
+	messages, err := h.readEvent(r.Context(), body)
+	if errors.Is(err, errUnknownChat) {
+		h.log.Warn("a message waits for Linq to send it again", "error", err)
+		http.Error(w, "not stored", http.StatusServiceUnavailable)
+	} else if err != nil {
 		h.log.Warn("a webhook event cannot be read", "error", err)
 		http.Error(w, "the event cannot be read", http.StatusBadRequest)
 	} else if len(messages) > 0 {

@@ -23,6 +23,7 @@ const (
 	LinqOwner = "+15555550001"
 	LinqLine  = "+15555550100"
 	LinqChat  = "550e8400-0000-4000-8000-000000000001"
+	LinqGroup = "550e8400-0000-4000-8000-000000000002"
 	LinqToken = "fake-linq-token"
 
 	linqKey    = "fake signing key"
@@ -171,6 +172,11 @@ func (l *Linq) routes() {
 	api("GET /chats", func(http.ResponseWriter, *http.Request) (int, any) {
 		return http.StatusOK, Object{"chats": []Object{{"id": LinqChat, "handles": []Object{{"handle": LinqLine, "is_me": true}, {"handle": LinqOwner}}}}, "next_cursor": nil}
 	})
+	for _, id := range []string{LinqChat, LinqGroup} {
+		api("GET /chats/"+id, func(http.ResponseWriter, *http.Request) (int, any) {
+			return http.StatusOK, Object{"id": id, "is_group": id == LinqGroup}
+		})
+	}
 	api("GET /chats/"+LinqChat+"/messages", func(_ http.ResponseWriter, r *http.Request) (int, any) {
 		newestFirst := slices.Clone(l.history)
 		slices.Reverse(newestFirst)
