@@ -45,7 +45,8 @@ type message struct {
 	// The webhook of 2026-02-03.
 	Chat      chat
 	Direction string
-	Sender    handle `json:"sender_handle"`
+	Sender    handle                `json:"sender_handle"`
+	Part      struct{ Text string } // of an edit, in place of Parts
 
 	// The webhook of 2025-01-01, and the history.
 	Message   *message
@@ -126,6 +127,7 @@ func (h *webhook) read(m message) []channels.Incoming {
 	if _, ours := h.sent.Get(content.ReplyTo.ID); ours || !in.Group {
 		in.ReplyTo = content.ReplyTo.ID
 	}
+	in.Text = m.Part.Text
 	for _, part := range content.Parts {
 		switch part.Type {
 		case "text", "link":

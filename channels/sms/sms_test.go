@@ -116,6 +116,18 @@ func TestAChatOfUnstatedKindIsNeverTakenForDirect(t *testing.T) {
 	}
 }
 
+func TestAnEditIsExplained(t *testing.T) {
+	b := start(t, "")
+	for _, text := range []string{"chatter", "!status"} {
+		edit := fake.LinqMessage(text)
+		edit["chat"], edit["part"] = fake.Object{"id": fake.LinqGroup, "is_group": true}, fake.Object{"index": 0, "text": text}
+		b.post(fake.LinqEvent("message.edited", edit))
+	}
+	if in := b.Expect(t, "!status"); !strings.Contains(in.Unhandled, "edits") {
+		t.Errorf("got %+v", in)
+	}
+}
+
 func TestTheOlderWebhookVersionIsRead(t *testing.T) {
 	b := start(t, "")
 	b.post(fake.LinqEvent("message.received", fake.Object{
