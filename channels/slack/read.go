@@ -145,6 +145,7 @@ func (r reader) readMessage(m message) []channels.Incoming {
 
 var (
 	reference = regexp.MustCompile(`<([^<>|]+)(?:\|([^<>]*))?>([:,]? ?)`)
+	scheme    = regexp.MustCompile(`^[a-z]+:(//)?`)
 	unescape  = strings.NewReplacer("&lt;", "<", "&gt;", ">", "&amp;", "&").Replace
 )
 
@@ -161,7 +162,7 @@ func (r reader) text(raw string) (text string, mentioned bool) {
 			return cmp.Or(label, "@"+target[1:]) + after
 		case target[0] == '@' || target[0] == '#':
 			return target[:1] + cmp.Or(label, target[1:]) + after
-		case strings.HasSuffix(target, label): // Slack made the link, as it does of main.py
+		case label == "" || label == target || label == scheme.ReplaceAllString(target, ""): // Slack made the link, as it does of main.py
 			return cmp.Or(label, target) + after
 		}
 		return "[" + label + "](" + target + ")" + after

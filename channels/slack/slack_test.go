@@ -80,6 +80,12 @@ func TestSlacksMarkupReachesTheAgentAsMarkdown(t *testing.T) {
 	}
 }
 
+func TestALinkKeepsAnAddressThatEndsInItsLabel(t *testing.T) {
+	b := start(t)
+	b.slack.Post(fake.Object{"text": "fix <https://example.com/issues/12|12> for <mailto:a@example.com|a@example.com>"})
+	b.Expect(t, "fix [12](https://example.com/issues/12) for a@example.com")
+}
+
 func TestOnlyAChangeOfWordsIsAnEdit(t *testing.T) {
 	b := start(t)
 	b.slack.Say("tpyo")
