@@ -23,7 +23,7 @@ type message struct {
 	BotID      string `json:"bot_id"`
 	Thread     string `json:"thread_ts"`
 	ParentUser string `json:"parent_user_id"`
-	Replies    int    `json:"reply_count"`
+	LastReply  string `json:"latest_reply"`
 	Edited     struct{ TS string }
 	Files      []struct {
 		ID, Name, Mimetype, Subtype string

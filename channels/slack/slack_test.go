@@ -127,6 +127,17 @@ func TestAnOutageIsMadeUpFromTheHistoryInOrder(t *testing.T) {
 	b.Expect(t, texts...)
 }
 
+func TestAReplyUnderAnOlderDirectMessageOutlastsAnOutage(t *testing.T) {
+	service, inbox := fake.StartSlack(t), &channeltest.Inbox{}
+	channel := channeltest.Build(t, slack.New, service.Config())
+	old := service.Post(fake.Object{"text": "yesterday's", "ts": fmt.Sprint(time.Now().AddDate(0, 0, -1).Unix(), ".000000")})
+	service.Post(fake.Object{"text": "reply", "thread_ts": old})
+	channeltest.Run(t, channel, inbox)
+	if in := inbox.Expect(t, "reply"); in.Address.Thread != old {
+		t.Errorf("got %+v", in)
+	}
+}
+
 func TestTheFirstStartRunsNothingOld(t *testing.T) {
 	service, inbox := fake.StartSlack(t), &channeltest.Inbox{}
 	service.Post(fake.Object{"text": "old", "ts": fmt.Sprint(time.Now().Unix()-5, ".000000")})

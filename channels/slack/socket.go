@@ -11,6 +11,10 @@ import (
 	"github.com/calciforge/calciforge/channels/internal/remote"
 )
 
+// threadLife is how much further back a direct chat is read. A history shows a reply only on the
+// message that it is under.
+const threadLife = 7 * 24 * time.Hour
+
 type envelope struct {
 	ID      string `json:"envelope_id"`
 	Type    string
@@ -122,23 +126,25 @@ func (c *connection) catchUp(ctx context.Context) error {
 }
 
 func (c *connection) history(ctx context.Context, chat remote.Chat, since time.Time) (found []remote.Dated, err error) {
-	method, oldest := "conversations.history", fmt.Sprintf("%d.%06d", since.Unix(), since.Nanosecond()/1000)
+	method, from := "conversations.history", since
 	if chat.Thread != "" {
 		method = "conversations.replies"
+	} else if isDirect(chat.Chat) {
+		from = since.Add(-threadLife)
 	}
+	oldest := fmt.Sprintf("%d.%06d", from.Unix(), from.Nanosecond()/1000)
 	all, err := c.pages(ctx, method, params{"channel": chat.Chat, "ts": chat.Thread, "oldest": oldest})
 	if err != nil {
 		return nil, err
 	}
 	for _, m := range all.Messages {
-		at := timeOf(m.TS)
-		if m.Channel = chat.Chat; at.Before(since) { // a thread's first message comes whatever its age
-			continue
+		m.Channel = chat.Chat
+		if at := timeOf(m.TS); !at.Before(since) {
+			for _, in := range c.readMessage(m) {
+				found = append(found, remote.Dated{Incoming: in, At: at})
+			}
 		}
-		for _, in := range c.readMessage(m) {
-			found = append(found, remote.Dated{Incoming: in, At: at})
-		}
-		if chat.Thread == "" && m.Replies > 0 {
+		if chat.Thread == "" && !timeOf(m.LastReply).Before(since) {
 			replies, err := c.history(ctx, remote.Chat{Address: channels.Address{Chat: chat.Chat, Thread: m.TS}}, since)
 			if err != nil {
 				return nil, err

@@ -242,8 +242,10 @@ func (s *Slack) read(r *http.Request) Object {
 		}
 		entry := with(m, nil)
 		delete(entry, "channel")
-		if slices.ContainsFunc(s.history, func(reply Object) bool { return reply["thread_ts"] == m["ts"] }) {
-			entry["reply_count"], entry["thread_ts"] = 1, m["ts"]
+		for _, reply := range s.history {
+			if reply["thread_ts"] == m["ts"] {
+				entry["latest_reply"], entry["thread_ts"] = reply["ts"], m["ts"]
+			}
 		}
 		found = append(found, entry)
 	}
