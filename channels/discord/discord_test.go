@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/calciforge/calciforge/channels"
 	"github.com/calciforge/calciforge/channels/channeltest"
@@ -74,7 +75,8 @@ func TestOddMessagesAreExplained(t *testing.T) {
 	b := start(t)
 	b.discord.Say("tpyo")
 	b.discord.Change(fake.Object{"embeds": []fake.Object{{}}})
-	b.discord.Change(fake.Object{"content": "typo", "edited_timestamp": "2026-01-01T00:00:00Z"})
+	b.discord.Change(fake.Object{"content": "long ago", "pinned": true, "edited_timestamp": "2025-01-01T00:00:00.123000+00:00"})
+	b.discord.Change(fake.Object{"content": "typo", "edited_timestamp": time.Now()})
 	b.discord.Post(fake.Object{"sticker_items": []fake.Object{{"id": "1"}}})
 	b.discord.Post(fake.Object{"message_snapshots": []fake.Object{{"message": fake.Object{"content": "!stop"}}}})
 	edit, sticker, forward := b.Expect(t, "tpyo", "typo"), b.Expect(t, ""), b.Expect(t, "")

@@ -19,6 +19,8 @@ const (
 	typeDefault, typeReply = 0, 19
 	flagVoiceMessage       = 1 << 13
 
+	maxEditAge = time.Hour
+
 	unreadableNotice = "Discord shows me only the messages that mention me. Send it again with a mention."
 )
 
@@ -70,7 +72,8 @@ func (m message) read(me string, group, update bool) []channels.Incoming {
 	}
 	in := channels.Incoming{ID: m.ID, Sender: m.Author.ID, Address: channels.Address{Chat: m.ChannelID}, Group: group}
 	if update {
-		if m.Edited == "" { // a link's preview, or a pin
+		// A link's preview or a pin is an update too, with the time of any earlier edit.
+		if edited, _ := time.Parse(time.RFC3339, m.Edited); time.Since(edited) > maxEditAge {
 			return nil
 		}
 		in.ID, in.Unhandled = m.ID+":edit:"+m.Edited, remote.EditNotice
