@@ -100,6 +100,19 @@ func TestADroppedSocketIsResumed(t *testing.T) {
 	})
 }
 
+func TestASessionThatDiscordHasEndedIsNotResumed(t *testing.T) {
+	b := start(t)
+	for i, code := range []int{4003, 4007, 4009} {
+		b.discord.Say(fmt.Sprint(code))
+		b.Expect(t, fmt.Sprint(code))
+		b.discord.HangUp(code)
+		channeltest.Eventually(t, "a new session starts", func() bool {
+			started, resumed := b.discord.Sessions()
+			return started == i+2 && resumed == 0
+		})
+	}
+}
+
 func TestASocketThatStopsAnsweringIsReplaced(t *testing.T) {
 	service := fake.StartDiscord(t)
 	service.HeartbeatMS, service.Deaf = 20, true

@@ -32,6 +32,7 @@ const (
 
 // Close codes.
 const (
+	closedNoSession  = 4003
 	closedBadToken   = 4004
 	closedBadSeq     = 4007
 	closedTimedOut   = 4009
@@ -96,7 +97,7 @@ func (g *gateway) explain(err error) error {
 	case closed.Code == closedBadToken:
 		g.session = session{}
 		return g.token.Refused(err)
-	case closed.Code == closedBadSeq || closed.Code == closedTimedOut:
+	case closed.Code == closedNoSession || closed.Code == closedBadSeq || closed.Code == closedTimedOut:
 		g.session = session{}
 	case closed.Code == closedDisallowed:
 		g.session = session{}
