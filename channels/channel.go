@@ -43,7 +43,7 @@ type Capabilities struct {
 	EditInterval time.Duration
 	// TrustedSenders means that a sender may be an identity's id, as on the local terminal.
 	TrustedSenders bool
-	// SenderIsChat means that a sender's id is also the Address.Chat of their direct conversation.
+	// SenderIsChat means that Send takes a sender's id as an Address.Chat, and writes to them directly.
 	SenderIsChat bool
 }
 

@@ -200,6 +200,18 @@ func TestRepliesReadAsWrittenOnAnyChannel(t *testing.T) {
 	})
 }
 
+func TestScriptsReachSomeoneWhoNeverWroteOnAnyChannel(t *testing.T) {
+	onEveryChannel(t, func(s *chatScene) {
+		const text = "see https://example.com/log"
+		equal(s.T, s.home.Run("", "send", "--to", "owner", "--attach", s.home.Write("log.txt", "lines"), text), daemon.Result{})
+		daemon.Eventually(s.T, "the file", func() bool {
+			return slices.ContainsFunc(s.Shown(), func(m channeltest.Shown) bool { return string(m.File) == "lines" })
+		})
+		equal(s.T, s.count(text), 1)
+		equal(s.T, s.count("This is Calciforge") <= 1, true)
+	})
+}
+
 func TestASlackMentionIsOneTurn(t *testing.T) {
 	slack := fakechat.StartSlack(t)
 	s := newChatScene(t, chatKinds[0], slack)

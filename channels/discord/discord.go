@@ -68,6 +68,7 @@ func New(cfg config.Channel, log *slog.Logger) channels.Channel {
 func (*channel) Capabilities() channels.Capabilities {
 	return channels.Capabilities{
 		Text:         markup.Target{Format: markup.Discord, MaxLength: maxText},
+		SenderIsChat: true,
 		Buttons:      true,
 		MaxFileSize:  maxUpload,
 		EditInterval: 1500 * time.Millisecond,

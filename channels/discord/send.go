@@ -40,7 +40,21 @@ func (c *channel) content(message channels.Outgoing) remote.Object {
 	}
 }
 
+// Send tries an id that is no channel's as a person's, since the two look alike.
 func (c *channel) Send(ctx context.Context, message channels.Outgoing) (string, error) {
+	id, err := c.post(ctx, message)
+	if remote.RefusalIn(err).Status != http.StatusNotFound {
+		return id, err
+	}
+	var direct struct{ ID string }
+	if failure := c.call(ctx, http.MethodPost, "/users/@me/channels", remote.JSON(remote.Object{"recipient_id": message.Address.Chat}), &direct); failure != nil {
+		return "", fmt.Errorf("%s, and for a person with that id %w", err.Error(), failure)
+	}
+	message.Address.Chat = direct.ID
+	return c.post(ctx, message)
+}
+
+func (c *channel) post(ctx context.Context, message channels.Outgoing) (string, error) {
 	body := remote.JSON(c.content(message))
 	if file := message.File; file != nil {
 		data, size, err := remote.OpenFile(file)

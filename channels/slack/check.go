@@ -9,7 +9,7 @@ import (
 )
 
 var neededScopes = []string{
-	"app_mentions:read", "channels:history", "chat:write", "files:read", "files:write", "groups:history", "im:history", "im:read", "mpim:history",
+	"app_mentions:read", "channels:history", "chat:write", "files:read", "files:write", "groups:history", "im:history", "im:read", "im:write", "mpim:history",
 }
 
 // Check implements checkup.Checker. It opens no socket, which would take a daemon's messages.

@@ -18,6 +18,13 @@ import (
 const maxTitle = 250
 
 func (c *channel) Send(ctx context.Context, message channels.Outgoing) (string, error) {
+	if memberID.MatchString(message.Address.Chat) { // a file can be shared only with a conversation
+		var opened struct{ Channel struct{ ID string } }
+		if err := c.call(ctx, "conversations.open", params{"users": message.Address.Chat}, &opened); err != nil {
+			return "", err
+		}
+		message.Address.Chat = opened.Channel.ID
+	}
 	if message.File != nil {
 		return c.sendFile(ctx, message)
 	}

@@ -62,6 +62,7 @@ func New(cfg config.Channel, log *slog.Logger) channels.Channel {
 func (*channel) Capabilities() channels.Capabilities {
 	return channels.Capabilities{
 		Text:         markup.Target{Format: markup.Styled, MaxLength: maxText},
+		SenderIsChat: true,
 		Buttons:      true,
 		MaxFileSize:  artifacts.MaxFileSize,
 		EditInterval: 2 * time.Second, // chat.update allows a workspace about 50 calls a minute

@@ -29,7 +29,35 @@ var carriedTypes = []string{
 
 func chatPath(chat channels.Address) string { return "/chats/" + url.PathEscape(chat.Chat) }
 
-func (c *channel) Send(ctx context.Context, message channels.Outgoing) (string, error) {
+// greeting opens a chat. Linq makes none without a message, and refuses a link in that one.
+const greeting = "This is Calciforge, with a message for you."
+
+// directChat finds the line's chat with a person alone, or starts one.
+func (c *channel) directChat(ctx context.Context, person string) (id string, err error) {
+	isTheirs := func(member handle) bool { return strings.EqualFold(member.Handle, person) }
+	err = c.pages(ctx, "/chats", url.Values{"from": {c.line}}, func(p page) bool {
+		for _, listed := range p.Chats {
+			if !isTrue(listed.IsGroup) && slices.ContainsFunc(listed.Handles, isTheirs) {
+				id = listed.ID
+			}
+		}
+		return id == ""
+	})
+	if err != nil || id != "" {
+		return id, err
+	}
+	var made struct{ Chat chat }
+	first := remote.Object{"parts": []remote.Object{{"type": "text", "value": greeting}}}
+	err = c.call(ctx, http.MethodPost, "/chats", remote.JSON(remote.Object{"from": c.line, "to": []string{person}, "message": first}), &made)
+	return made.Chat.ID, err
+}
+
+func (c *channel) Send(ctx context.Context, message channels.Outgoing) (_ string, err error) {
+	if strings.ContainsAny(message.Address.Chat, "+@") { // a person, where a chat has a UUID
+		if message.Address.Chat, err = c.directChat(ctx, message.Address.Chat); err != nil {
+			return "", err
+		}
+	}
 	text, parts := message.Text, []remote.Object{}
 	if file := message.File; file != nil {
 		id, err := c.upload(ctx, file)

@@ -87,7 +87,7 @@ func New(cfg config.Channel, log *slog.Logger) channels.Channel {
 }
 
 func (*channel) Capabilities() channels.Capabilities {
-	return channels.Capabilities{Text: markup.Target{Format: markup.Plain, MaxLength: maxText}, MaxFileSize: artifacts.MaxFileSize}
+	return channels.Capabilities{Text: markup.Target{Format: markup.Plain, MaxLength: maxText}, MaxFileSize: artifacts.MaxFileSize, SenderIsChat: true}
 }
 
 // Normalize takes a phone number, or the mail address that an iMessage may come from.

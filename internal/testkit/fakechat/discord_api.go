@@ -30,6 +30,13 @@ func (d *Discord) routes() {
 		return http.StatusOK, Object{"url": d.socketURL("/gateway/new"), "session_start_limit": Object{"remaining": d.Logins, "reset_after": 14400000}}
 	})
 	api("POST /channels/{chat}/typing", func(*http.Request) (int, any) { return http.StatusNoContent, nil })
+	api("POST /users/@me/channels", func(r *http.Request) (int, any) {
+		var asked Object
+		if _ = json.NewDecoder(r.Body).Decode(&asked); asked["recipient_id"] != DiscordOwner {
+			return discordError(http.StatusBadRequest, 50033, "Invalid Recipient(s)")
+		}
+		return http.StatusOK, Object{"id": DiscordDM, "type": 1}
+	})
 	api("POST /channels/{chat}/messages", d.create)
 	api("PATCH /channels/{chat}/messages/{id}", d.change)
 	api("DELETE /channels/{chat}/messages/{id}", d.change)
@@ -73,6 +80,9 @@ func (d *Discord) list(r *http.Request) (int, any) {
 }
 
 func (d *Discord) create(r *http.Request) (int, any) {
+	if r.PathValue("chat") == DiscordOwner {
+		return discordError(http.StatusNotFound, 10003, "Unknown Channel")
+	}
 	switch d.nextFault() {
 	case RateLimited:
 		return http.StatusTooManyRequests, Object{"message": "You are being rate limited.", "retry_after": 1.0, "global": false}

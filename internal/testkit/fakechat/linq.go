@@ -47,7 +47,8 @@ type linqSlot struct {
 	Size     int    `json:"size_bytes"`
 }
 
-// StartLinq starts an account with one line, and one chat with the owner.
+// StartLinq starts an account with one line, which is in a silent group with the owner. Their
+// direct chat begins with its first message.
 func StartLinq(t testing.TB) *Linq {
 	l := &Linq{listen: fmt.Sprint("127.0.0.1:", daemon.FreePort(t)), slots: map[string]linqSlot{}}
 	l.start(t)
@@ -170,7 +171,16 @@ func (l *Linq) routes() {
 		}}}
 	})
 	api("GET /chats", func(http.ResponseWriter, *http.Request) (int, any) {
-		return http.StatusOK, Object{"chats": []Object{{"id": LinqChat, "handles": []Object{{"handle": LinqLine, "is_me": true}, {"handle": LinqOwner}}}}, "next_cursor": nil}
+		handles := []Object{{"handle": LinqLine, "is_me": true}, {"handle": LinqOwner}}
+		chats := []Object{{"id": LinqGroup, "is_group": true, "handles": append(handles, Object{"handle": "+15555550002"})}}
+		if len(l.history) > 0 {
+			chats = append(chats, Object{"id": LinqChat, "is_group": false, "handles": handles})
+		}
+		return http.StatusOK, Object{"chats": chats, "next_cursor": nil}
+	})
+	api("POST /chats", l.open)
+	api("GET /chats/"+LinqGroup+"/messages", func(http.ResponseWriter, *http.Request) (int, any) {
+		return http.StatusOK, Object{"messages": []Object{}}
 	})
 	for _, id := range []string{LinqChat, LinqGroup} {
 		api("GET /chats/"+id, func(http.ResponseWriter, *http.Request) (int, any) {
@@ -214,6 +224,21 @@ func (l *Linq) announce(_ http.ResponseWriter, r *http.Request) (int, any) {
 		"attachment_id": id, "upload_url": l.URL() + "/cdn/" + id, "http_method": "PUT",
 		"required_headers": Object{"Content-Type": slot.Type, "Content-Length": strconv.Itoa(slot.Size)},
 	}
+}
+
+func (l *Linq) open(_ http.ResponseWriter, r *http.Request) (int, any) {
+	var asked struct {
+		From    string
+		To      []string
+		Message struct{ Parts []Object }
+	}
+	_ = json.NewDecoder(r.Body).Decode(&asked)
+	parts := asked.Message.Parts
+	if asked.From != LinqLine || !slices.Equal(asked.To, []string{LinqOwner}) || len(parts) == 0 || strings.Contains(encode(parts), "://") {
+		return linqError(http.StatusBadRequest, 1005, "Invalid parameter value")
+	}
+	l.messages = append(l.messages, &Message{ID: l.post(LinqLine, parts...), Chat: LinqChat, Text: fmt.Sprint(parts[0]["value"])})
+	return http.StatusCreated, Object{"chat": Object{"id": LinqChat, "is_group": false}}
 }
 
 func (l *Linq) send(w http.ResponseWriter, r *http.Request) (int, any) {

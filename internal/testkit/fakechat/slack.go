@@ -193,6 +193,11 @@ func (s *Slack) method(name string, r *http.Request) (answer Object, problem str
 		return Object{"url": s.socketURL("/link?ticket=1")}, ""
 	case "users.conversations":
 		return Object{"channels": []Object{{"id": SlackDM, "is_im": true, "user": SlackOwner}}}, ""
+	case "conversations.open":
+		if r.FormValue("users") != SlackOwner {
+			return nil, "user_not_found"
+		}
+		return Object{"channel": Object{"id": SlackDM}}, ""
 	case "conversations.history", "conversations.replies":
 		return s.read(r), ""
 	case "chat.update", "chat.delete":
@@ -219,6 +224,9 @@ func (s *Slack) method(name string, r *http.Request) (answer Object, problem str
 		s.lengths[id] = size
 		return Object{"file_id": id, "upload_url": s.URL() + "/upload/" + id}, ""
 	case "files.completeUploadExternal":
+		if strings.IndexAny(r.FormValue("channel_id"), "CGDZ") != 0 {
+			return nil, "invalid_arguments"
+		}
 		var files []struct{ ID, Title string }
 		if json.Unmarshal([]byte(r.FormValue("files")), &files) != nil || len(files) != 1 || len(s.files[files[0].ID]) != s.lengths[files[0].ID] {
 			return nil, "file_not_found"
