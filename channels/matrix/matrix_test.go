@@ -209,9 +209,10 @@ func TestOnlyOurOwnMessagesHaveButtons(t *testing.T) {
 
 func TestADirectAnswerLeavesARoomThatIsNoLongerPrivate(t *testing.T) {
 	for name, change := range map[string]post{
-		"an invite":     {Type: "m.room.member", StateKey: new(guest), Content: object{"membership": "invite"}},
-		"a public room": {Type: "m.room.join_rules", StateKey: new(""), Content: object{"join_rule": "public"}},
-		"open history":  {Type: "m.room.history_visibility", StateKey: new(""), Content: object{"history_visibility": "world_readable"}},
+		"an invite":      {Type: "m.room.member", StateKey: new(guest), Content: object{"membership": "invite"}},
+		"a public room":  {Type: "m.room.join_rules", StateKey: new(""), Content: object{"join_rule": "public"}},
+		"a space's room": {Type: "m.room.join_rules", StateKey: new(""), Content: object{"join_rule": "restricted"}},
+		"open history":   {Type: "m.room.history_visibility", StateKey: new(""), Content: object{"history_visibility": "world_readable"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t, "").run()

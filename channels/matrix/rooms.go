@@ -22,7 +22,7 @@ type room struct {
 	id         id.RoomID
 	joined     bool
 	others     []id.UserID // joined or invited, sorted
-	public     bool        // anyone may join it or read it
+	public     bool        // others may join it or read it with no invite
 	encryption []byte      // the content of its m.room.encryption, if it has one
 	visibility event.HistoryVisibility
 }
@@ -89,7 +89,7 @@ func (s *session) look(ctx context.Context, roomID id.RoomID) (*room, error) {
 			r.visibility = event.HistoryVisibility(field("history_visibility"))
 			r.public = r.public || r.visibility == event.HistoryVisibilityWorldReadable
 		case kind == event.StateJoinRules.Type:
-			r.public = r.public || field("join_rule") == "public"
+			r.public = r.public || slices.Contains([]string{"public", "restricted", "knock_restricted"}, field("join_rule"))
 		}
 	}
 	slices.Sort(r.others)
