@@ -3,6 +3,8 @@ package matrix_test
 import (
 	"errors"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 	"time"
@@ -237,6 +239,21 @@ func TestADirectAnswerLeavesARoomThatIsNoLongerPrivate(t *testing.T) {
 			equal(t, s.expect("!status").Group, true)
 		})
 	}
+}
+
+func TestTheTokenDoesNotFollowARedirectToAMediaStore(t *testing.T) {
+	s := newScene(t, "").run()
+	s.Upload("a.txt", []byte("a"))
+	store := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		equal(t, r.Header.Get("Authorization"), "")
+	}))
+	defer store.Close()
+	s.RedirectMedia(store.URL)
+	file, err := s.channel.Fetch(t.Context(), s.inbox.Next(t).Files[0])
+	if err != nil {
+		t.Fatal(err)
+	}
+	equal(t, file.Close(), nil)
 }
 
 func TestAPersonWhoHasNotWrittenIsReachedBeforeRun(t *testing.T) {

@@ -69,9 +69,21 @@ func (c *channel) login(ctx context.Context) (*session, error) {
 	}
 	api.UserID, api.DeviceID = me.UserID, me.DeviceID
 	return &session{
-		channel: c, api: api, transfer: &http.Client{Transport: c.http.Transport, Timeout: transferTimeout},
+		channel: c, api: api, transfer: &http.Client{Transport: c.http.Transport, CheckRedirect: withoutToken, Timeout: transferTimeout},
 		rooms: recent.New[*room](), directs: map[id.UserID]id.RoomID{},
 	}, nil
+}
+
+// withoutToken keeps the token for the homeserver. net/http would give it to a subdomain too.
+func withoutToken(next *http.Request, before []*http.Request) error {
+	const maxRedirects = 10
+	if len(before) >= maxRedirects {
+		return http.ErrUseLastResponse
+	}
+	if home := before[0].URL; next.URL.Scheme != home.Scheme || next.URL.Host != home.Host {
+		next.Header.Del("Authorization")
+	}
+	return nil
 }
 
 // use runs job with the session, which is open only for as long as someone uses it.

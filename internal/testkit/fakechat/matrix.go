@@ -228,6 +228,11 @@ func (m *Matrix) Upload(name string, data []byte) {
 	})
 }
 
+// RedirectMedia sends the downloads of Matrix 1.11 on to another server.
+func (m *Matrix) RedirectMedia(url string) {
+	m.mux.Handle("GET /_matrix/client/v1/media/download/", http.RedirectHandler(url, http.StatusTemporaryRedirect))
+}
+
 // Tap implements channeltest.Tapper, by joining in one of the bot's own reactions.
 func (m *Matrix) Tap(label string) {
 	m.await("the bot offers the reaction for "+label, func() bool {
