@@ -66,6 +66,9 @@ func New(cfg config.Channel, log *slog.Logger) channels.Channel {
 	cfg.Decode(&c.settings)
 	cfg.Require("signal_cli_url", "signal_account")
 	c.URL, c.Group = remote.BaseURL(cfg.Table, "signal_cli_url", c.URL), strings.TrimSpace(c.Group)
+	if strings.EqualFold(c.Group, directOnly) {
+		c.Group = directOnly
+	}
 	c.allowed = phone.NewAllowList(cfg.Table, "allowed_numbers", c.Allowed, c.Normalize)
 	var err error
 	if c.account, err = phone.Normalize(string(c.Account)); err != nil {

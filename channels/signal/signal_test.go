@@ -62,6 +62,7 @@ func TestSettingsNarrowWhoIsHeard(t *testing.T) {
 		`allowed_numbers = ["*"]`:                                         {"!direct", "!ours", "!other", "!guest"},
 		`allowed_numbers = ["+1 (555) 555-0002"]`:                         {"!guest"},
 		`allowed_numbers = ["` + strings.ToUpper(fake.SignalOwner) + `"]`: {"!direct", "!ours", "!other"},
+		`signal_group_id = "DM"`:                                          {"!direct", "!guest"},
 		`signal_group_id = "dm"`:                                          {"!direct", "!guest"},
 		`signal_group_id = "` + fake.SignalGroup + `"`:                    {"!ours"},
 	} {
