@@ -92,13 +92,14 @@ func (h *webhook) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	<-h.caughtUp
 	messages, err := h.readEvent(r.Context(), body)
-	if errors.Is(err, errUnknownChat) {
+	switch {
+	case errors.Is(err, errUnknownChat):
 		h.log.Warn("a message waits for Linq to send it again", "error", err)
 		http.Error(w, "not stored", http.StatusServiceUnavailable)
-	} else if err != nil {
+	case err != nil:
 		h.log.Warn("a webhook event cannot be read", "error", err)
 		http.Error(w, "the event cannot be read", http.StatusBadRequest)
-	} else if len(messages) > 0 {
+	case len(messages) > 0:
 		if err := h.inbox.Receive(r.Context(), "", messages...); err != nil {
 			h.log.Error("storing a message", "error", err)
 			http.Error(w, "not stored", http.StatusServiceUnavailable)

@@ -209,6 +209,12 @@ func (s *Slack) method(name string, r *http.Request) (answer Object, problem str
 		}
 		s.messages = slices.Delete(s.messages, i, i+1)
 		return nil, ""
+	}
+	return s.fileMethod(name, r)
+}
+
+func (s *Slack) fileMethod(name string, r *http.Request) (answer Object, problem string) {
+	switch name {
 	case "files.info":
 		id := r.FormValue("file")
 		if _, ok := s.files[id]; !ok {
