@@ -94,6 +94,9 @@ func (s *Scanner) Request(ctx context.Context, url string, content []byte) Verdi
 	return s.withChecks(ctx, Verdict{}, url, "request", content)
 }
 
+// Headers judges a response's headers, by the built-in injection rules alone.
+func (s *Scanner) Headers(text []byte) Verdict { return s.injection(text) }
+
 // overlap is how much of a response is read again with the next piece.
 const overlap = 4 << 10
 

@@ -109,3 +109,6 @@ func straddling(text string, cut int, value string) int {
 	}
 	return cut
 }
+
+// Rest ends the stream, and returns what Next has held back.
+func (s *Stream) Rest() string { return s.masker.Hide(s.held) }
