@@ -17,20 +17,25 @@ import (
 func egressCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "egress", Short: "Set a program up to use the egress proxy", Args: cobra.NoArgs}
 	cmd.AddCommand(
-		&cobra.Command{Use: "ca", Short: "Print the certificate of the proxy's CA", Args: cobra.NoArgs, RunE: printEgressCA},
+		&cobra.Command{Use: "ca", Short: "Print the certificate of the proxy's CA", Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error {
+			return printAccess(cmd, "", func(access egress.Access) string { return string(access.Certificate) })
+		}},
+		&cobra.Command{Use: "token AGENT", Short: "Print an agent's proxy password", Args: cobra.ExactArgs(1), RunE: func(cmd *cobra.Command, args []string) error {
+			return printAccess(cmd, args[0], func(access egress.Access) string { return access.Password + "\n" })
+		}},
 		&cobra.Command{Use: "env AGENT", Short: "Print shell variables with an agent's proxy address, password and CA", Args: cobra.ExactArgs(1), RunE: printEgressEnv},
 	)
 	return cmd
 }
 
-func printEgressCA(cmd *cobra.Command, _ []string) error {
+func printAccess(cmd *cobra.Command, agent string, part func(egress.Access) string) error {
 	setup, err := locate(cmd)
 	if err != nil {
 		return err
 	}
-	access, err := egress.AccessFor(setup.Dirs.State(), "")
+	access, err := egress.AccessFor(setup.Dirs.State(), agent)
 	if err == nil {
-		_, err = cmd.OutOrStdout().Write(access.Certificate)
+		_, err = fmt.Fprint(cmd.OutOrStdout(), part(access))
 	}
 	return err
 }

@@ -53,6 +53,7 @@ func rootCommand() *cobra.Command {
 		askCommand(),
 		initCommand(),
 		doctorCommand(),
+		egressCommand(),
 		backupCommand(),
 		restoreCommand(),
 		sendCommand(),

@@ -18,6 +18,7 @@ import (
 	channelkinds "github.com/calciforge/calciforge/channels/all"
 	"github.com/calciforge/calciforge/gateway"
 	"github.com/calciforge/calciforge/internal/config"
+	"github.com/calciforge/calciforge/internal/egress"
 	"github.com/calciforge/calciforge/internal/scan"
 	"github.com/calciforge/calciforge/internal/secretpage"
 	"github.com/calciforge/calciforge/internal/suggest"
@@ -79,10 +80,12 @@ type App struct {
 	Channels []router.Channel // the enabled ones
 	Gateway  *gateway.Gateway
 	Scanner  *scan.Scanner
+	Egress   *egress.Policy
 	Log      *slog.Logger
 
 	host        *adapters.Host
 	pages       *secretpage.Pages
+	proxy       *egress.Proxy // outlives a reload
 	closeAgents func()
 }
 
@@ -101,6 +104,7 @@ func Load(setup Setup, notes, logs io.Writer) (*App, error) {
 	app := &App{Setup: setup, Config: cfg, Log: log, host: &adapters.Host{Log: log, Config: cfg, Dirs: setup.Dirs}}
 	app.build()
 	app.host.Models = newLiveGateway(app.Gateway)
+	app.proxy = egress.New(app.Egress, log)
 	if err := app.check(notes); err != nil {
 		return nil, err
 	}
@@ -114,6 +118,7 @@ func (a *App) build() {
 	a.pages = secretpage.New(a.Config, a.Log)
 	a.Gateway = gateway.New(a.Config, gateway.Options{Log: a.Log, StateDir: a.Setup.Dirs.State(), Version: a.Setup.Version, ProxyOnly: a.Setup.ProxyOnly})
 	a.Scanner = scan.New(a.Config)
+	a.Egress = egress.NewPolicy(a.Config, a.Scanner, a.Setup.Dirs.State())
 }
 
 func (a *App) check(notes io.Writer) error {

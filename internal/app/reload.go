@@ -22,7 +22,7 @@ func (a *App) reloaded() (*App, error) {
 	}
 	host := *a.host
 	host.Config = cfg
-	next := &App{Setup: a.Setup, Config: cfg, Log: a.Log, host: &host}
+	next := &App{Setup: a.Setup, Config: cfg, Log: a.Log, proxy: a.proxy, host: &host}
 	next.build()
 	var warnings strings.Builder
 	if err := next.check(&warnings); err != nil {
@@ -46,6 +46,10 @@ func (a *App) reloaded() (*App, error) {
 // run serves the gateway, and follows the config at each request on reload, until ctx ends.
 // owner is nil when there is no router.
 func (a *App) run(ctx context.Context, owner *owner, reload <-chan os.Signal) error {
+	if err := a.serveEgress(); err != nil {
+		return err
+	}
+	defer a.proxy.Close()
 	stop, failed := a.startGateway(ctx, owner, false)
 	for {
 		select {
@@ -58,6 +62,9 @@ func (a *App) run(ctx context.Context, owner *owner, reload <-chan os.Signal) er
 		next, err := a.reloaded()
 		if err == nil && owner == nil && !a.Setup.ProxyOnly && len(next.Agents)+len(next.Channels) > 0 {
 			err = errors.New("this daemon began as a gateway alone: restart it to add agents or channels")
+		}
+		if err == nil {
+			err = next.serveEgress()
 		}
 		if err != nil {
 			a.Log.Error("the config was not reloaded, and the old one stays", "error", err)
@@ -76,6 +83,14 @@ func (a *App) run(ctx context.Context, owner *owner, reload <-chan os.Signal) er
 		}
 		a.Log.Info("reloaded", "config", a.Setup.Config)
 	}
+}
+
+// serveEgress has the egress proxy follow this app's config.
+func (a *App) serveEgress() error {
+	if a.Setup.ProxyOnly {
+		return nil
+	}
+	return a.proxy.Use(a.Egress)
 }
 
 // startGateway runs the gateway until stop is called. A failure closes failed, unless it is to

@@ -21,7 +21,7 @@ import (
 // again at each request on reload.
 func (a *App) Serve(ctx context.Context, reload <-chan os.Signal) error {
 	if a.Setup.ProxyOnly || len(a.Agents) == 0 && len(a.Channels) == 0 {
-		if !a.Gateway.Enabled() {
+		if !a.Gateway.Enabled() && (a.Setup.ProxyOnly || !a.Egress.Enabled()) {
 			return errors.New("there is nothing to serve: add [[agents]], or turn the gateway on with enabled = true under [proxy]")
 		}
 		return a.run(ctx, nil, reload)

@@ -33,7 +33,7 @@ func (in installation) subjects() []subject {
 			in.checkChannel(ctx, report, channel)
 		}})
 	}
-	return append(subjects, subject{"gateway", in.Gateway.Check})
+	return append(subjects, subject{"gateway", in.Gateway.Check}, subject{"egress", in.Egress.Check})
 }
 
 func (in installation) checkFiles(_ context.Context, report *checkup.Report) {

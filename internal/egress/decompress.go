@@ -73,8 +73,9 @@ type bombGuard struct {
 }
 
 func (g *bombGuard) Read(p []byte) (int, error) {
+	n, err := g.expanded.Read(p)
 	if g.expanded.count > max(freeExpansion, maxRatio*g.compressed.count) {
 		return 0, refuse(http.StatusForbidden, "the body is a decompression bomb: it grows more than %d times", maxRatio)
 	}
-	return g.expanded.Read(p)
+	return n, err
 }

@@ -82,7 +82,8 @@ func (e *exchange) hide(text string) string { return e.secrets.Hide(e.spellings.
 // body speaks of placeholders, and filling them in would put the secret into the conversation.
 func (e *exchange) isConversation() bool {
 	target := e.request.URL
-	return e.request.Method == http.MethodPost && (e.models.include(target) || e.private.include(target) && target.Path == callback.Path)
+	sends := e.request.Method == http.MethodPost || e.request.Header.Get("Upgrade") != ""
+	return sends && (e.models.include(target) || e.private.include(target) && target.Path == callback.Path)
 }
 
 func (e *exchange) forward() (*http.Response, error) {

@@ -116,6 +116,9 @@ func (e *exchange) blanks(body *[]byte) (blanks []blank, err error) {
 	})
 	add(unescapePlaceholders(r.URL.RawQuery), forURL, func(filled string) error { r.URL.RawQuery = filled; return nil })
 	for name, values := range r.Header {
+		if name == "Referer" { // it only repeats an earlier URL
+			continue
+		}
 		for i, value := range values {
 			wrap := asIs
 			if user, password, isBasic := basicAuth(value); isBasic {
