@@ -25,6 +25,8 @@ type Host struct {
 	// Worker means that the agents run here for a daemon on another machine, which has the config.
 	Worker bool
 	Models Models
+	// Egress is the egress proxy, which asks each agent for its password.
+	Egress http.Handler
 	// Daemon is false in a terminal that owns the state for a while, and should start nothing unasked.
 	Daemon bool
 }

@@ -114,6 +114,7 @@ func TestRealContainer(t *testing.T) {
 		{"the container is confined and has its tools", s.confinement},
 		{"a turn outlives our restart in the same container", s.adoption},
 		{"a killed container heals", s.healing},
+		{"egress fills in a secret that the container never holds", s.egress},
 		{"a new config and image keep the data", s.recreation},
 		{"a failed upgrade goes back", s.rollback},
 		{"a port in use and a full disk are named", s.faults},

@@ -24,6 +24,7 @@ type claw struct {
 	config   host.File
 	doc      *clawjson.Document // as found; nil without a host
 	plugin   []wanted
+	trust    []wanted // in the proxy's CA
 	receipt  receipt
 	service  *service.Service
 
@@ -75,6 +76,9 @@ func (c *claw) survey(ctx context.Context) (err error) {
 		content, _ := fs.ReadFile(bridge.Files(), entry.Name())
 		c.plugin = append(c.plugin, wanted{file, content})
 	}
+	if err := c.surveyTrust(ctx); err != nil {
+		return err
+	}
 	c.receipt, err = readReceipt(ctx, c.host, c.stateDir)
 	return err
 }
@@ -109,6 +113,12 @@ func (c *claw) planInstall(options Options) error {
 		}
 		c.receipt.note(file.File)
 		files = append(files, write...)
+	}
+	for _, file := range c.trust {
+		if c.proxy.Certificate != nil {
+			c.receipt.note(file.File)
+			files = append(files, host.Write(file.File, file.content, 0o644)...)
+		}
 	}
 	files = append(files, c.writeConfig(doc, doc.Bytes(), 0o600)...)
 	if len(files) == 0 && c.service.Running {
@@ -180,7 +190,7 @@ func (c *claw) planUninstall(options Options) error {
 		}
 		c.steps = append(c.steps, c.writeConfig(doc, doc.Bytes(), c.config.Mode)...)
 	}
-	for _, file := range c.plugin {
+	for _, file := range slices.Concat(c.plugin, c.trust) {
 		c.steps = append(c.steps, host.Remove(file.File)...)
 	}
 	if len(c.steps) > 0 && c.service.Running {

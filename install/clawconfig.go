@@ -39,7 +39,7 @@ func patch(doc *clawjson.Document, spec Spec) (others [][]string, err error) {
 	if len(doc.List(allowPath...)) > 0 { // an empty list allows all
 		doc.Add(bridge.ID, allowPath...)
 	}
-	if proxy := spec.values["proxy_endpoint"]; proxy != "" {
+	if proxy := spec.proxyURL(); proxy != "" {
 		if doc.Is(false, "proxy", "enabled") {
 			return nil, errors.New("proxy_endpoint would have no effect: remove proxy.enabled from openclaw.json")
 		}

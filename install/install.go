@@ -118,6 +118,7 @@ func survey(ctx context.Context, options Options, hasHost func(Spec) bool) *run 
 	for _, spec := range options.Claws {
 		r.secrets.Add(spec.Token)
 		r.secrets.Add(spec.ReplyToken)
+		r.secrets.Add(spec.proxy.Password)
 		r.claws = append(r.claws, &claw{Spec: spec, target: target{name: spec.Name}})
 	}
 	var group sync.WaitGroup

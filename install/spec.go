@@ -15,6 +15,7 @@ import (
 	"github.com/calciforge/calciforge/adapters/openclaw"
 	"github.com/calciforge/calciforge/callback"
 	"github.com/calciforge/calciforge/internal/config"
+	"github.com/calciforge/calciforge/internal/egress"
 	"github.com/calciforge/calciforge/internal/secrets"
 	"github.com/calciforge/calciforge/internal/suggest"
 	"github.com/calciforge/calciforge/internal/textfile"
@@ -27,6 +28,7 @@ var adapterKeys = map[string][]string{
 	openClawKind: {
 		"host!", "endpoint!", "reply_webhook!", "auth_token", "auth_token_file", "api_key", "api_key_file", "reply_auth_token",
 		"reply_auth_token_file", "reply_bind", "reply_port", "openclaw_agent_id", "proxy_endpoint",
+		"proxy_token", "proxy_token_file", "proxy_ca_file",
 	},
 	"openai-compat": {"endpoint!", "model", "auth_token", "auth_token_file", "api_key", "api_key_file"},
 	"cli":           {"command!", "endpoint"},
@@ -50,6 +52,7 @@ type Spec struct {
 	Token, ReplyToken string // "" to keep the one in place, or else make one
 
 	values map[string]string
+	proxy  egress.Access
 }
 
 // ParseSpecs reads each --claw, and reports all that is wrong with them. To uninstall, only name
@@ -60,7 +63,7 @@ func ParseSpecs(texts []string, toUninstall bool) ([]Spec, error) {
 	for i, text := range texts {
 		spec, problems := splitSpec(text)
 		if problems = append(problems, spec.checkPlace(specs)...); !toUninstall {
-			problems = slices.Concat(problems, spec.checkKeys(), spec.checkAddresses(), spec.readTokens())
+			problems = slices.Concat(problems, spec.checkKeys(), spec.checkAddresses(), spec.readTokens(), spec.readProxy())
 		}
 		for _, problem := range problems {
 			errs = append(errs, fmt.Errorf("--claw %d: %s", i+1, problem))

@@ -16,6 +16,7 @@ import (
 	"github.com/calciforge/calciforge/openclaw/image"
 	"github.com/calciforge/calciforge/openclaw/lifecycle"
 	"github.com/calciforge/calciforge/openclaw/supervisor"
+	"github.com/calciforge/calciforge/openclaw/tunnel"
 )
 
 // defaultTimeout leaves a first message the time to wait for a build.
@@ -41,6 +42,9 @@ var (
 func New(cfg config.Agent, host *adapters.Host) adapters.Agent {
 	a := &Agent{id: cfg.ID, settings: decode(cfg, host), host: host}
 	a.Container = a.settings.container(cfg.ID, host)
+	if a.settings.Egress {
+		a.Container.Env = withEgress(a.Container.Env, cfg.ID, host)
+	}
 	a.keeper = newKeeper(a.Container, time.Duration(a.settings.IdleSeconds)*time.Second, a.routes)
 	a.bridge = openclaw.NewBridge(openclaw.Settings{
 		ID: cfg.ID, AgentID: "main", Endpoint: &url.URL{Scheme: "http", Host: "localhost"}, Dial: a.keeper.dial,
@@ -61,6 +65,9 @@ func (a *Agent) routes(token string) http.Handler {
 	routes.Handle(callback.Path, replies)
 	if a.settings.usesGateway() {
 		routes.Handle("/v1/", a.host.Models.HandlerFor(a.id, supervisor.Derive(token, forModels)))
+	}
+	if a.settings.Egress {
+		routes.Handle(tunnel.CarryPath, tunnel.Carried(a.host.Egress))
 	}
 	return routes
 }

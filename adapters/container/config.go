@@ -52,6 +52,7 @@ type settings struct {
 	Window   int               `toml:"context_window"` // the model's, in tokens; default: OpenClaw's guess
 
 	Env         map[string]config.Template `toml:"env"`               // the container's further variables
+	Egress      bool                       `toml:"egress"`            // reach the web through the egress proxy; false
 	Shared      bool                       `toml:"shared"`            // several identities may use it; false
 	Name        string                     `toml:"container_name"`    // "calciforge-" and the id
 	Port        int                        `toml:"port"`              // on loopback, for the web page; default: any

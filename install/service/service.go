@@ -34,6 +34,8 @@ type Service struct {
 	State
 	Name string
 	Logs string // the command that shows them
+	// Redefined has Restart read the service's files again.
+	Redefined bool
 
 	host    *host.Host
 	manager *manager
@@ -117,7 +119,9 @@ func (s *Service) run(ctx context.Context, c *host.Change, scripts ...string) er
 // Restart plans to start the service afresh.
 func (s *Service) Restart() host.Step {
 	return host.Step{Name: "restart " + s.Name, Do: func(ctx context.Context, c *host.Change) error {
-		s.guard(c, false)
+		if s.guard(c, s.Redefined); s.Redefined {
+			return s.run(ctx, c, s.manager.reload, s.manager.restart)
+		}
 		return s.run(ctx, c, s.manager.restart)
 	}}
 }

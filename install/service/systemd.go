@@ -3,7 +3,9 @@ package service
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/calciforge/calciforge/install/host"
@@ -34,13 +36,18 @@ var systemd = &manager{
 
 func systemdService(h *host.Host, ofUser bool, name string) *Service {
 	s := &Service{host: h, manager: systemd, Name: name + ".service", scope: "--system", Logs: "journalctl -u " + name}
-	dir := "/etc/systemd/system"
 	if ofUser {
 		s.scope, s.Logs = userScope, "journalctl --user -u "+name
-		dir = filepath.Join(cmp.Or(h.Env["XDG_CONFIG_HOME"], h.Home+"/.config"), "systemd/user")
 	}
-	s.File = filepath.Join(dir, s.Name)
+	s.File = filepath.Join(unitDir(h, ofUser), s.Name)
 	return s
+}
+
+func unitDir(h *host.Host, ofUser bool) string {
+	if ofUser {
+		return filepath.Join(cmp.Or(h.Env["XDG_CONFIG_HOME"], h.Home+"/.config"), "systemd/user")
+	}
+	return "/etc/systemd/system"
 }
 
 // KillMode leaves it to the daemon to stop its agents, so that their turns end as interrupted.
@@ -60,10 +67,23 @@ KillMode=mixed
 WantedBy=%s
 `
 
-func unit(command []string, env [][2]string, ofUser bool) string {
-	quote := func(word string) string {
-		return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "%", "%%").Replace(word) + `"`
+func quote(word string) string {
+	return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "%", "%%").Replace(word) + `"`
+}
+
+// DropIn returns a file that adds variables to the service, or no path if its manager has no such files.
+func (s *Service) DropIn(name string, variables map[string]string) (path, text string) {
+	if s.manager != systemd {
+		return "", ""
 	}
+	text = "# " + mark + "\n[Service]\n"
+	for _, variable := range slices.Sorted(maps.Keys(variables)) {
+		text += "Environment=" + quote(variable+"="+variables[variable]) + "\n"
+	}
+	return filepath.Join(unitDir(s.host, s.scope == userScope), s.Name+".d", name+".conf"), text
+}
+
+func unit(command []string, env [][2]string, ofUser bool) string {
 	// A system unit has no HOME unless it names its user.
 	order, settings, target := "Wants=network-online.target\nAfter=network-online.target\n", "User=root\n", "multi-user.target"
 	if ofUser {

@@ -105,6 +105,7 @@ func Load(setup Setup, notes, logs io.Writer) (*App, error) {
 	app.build()
 	app.host.Models = newLiveGateway(app.Gateway)
 	app.proxy = egress.New(app.Egress, log)
+	app.host.Egress = app.proxy
 	if err := app.check(notes); err != nil {
 		return nil, err
 	}

@@ -18,13 +18,20 @@ func (a Access) URL(endpoint url.URL, agent string) string {
 
 // Variables sends common programs through the proxy at proxyURL, and has them trust caFile.
 func Variables(proxyURL, caFile string) map[string]string {
-	variables := map[string]string{"NODE_USE_ENV_PROXY": "1"}
+	variables := Trust(caFile)
+	variables["NODE_USE_ENV_PROXY"] = "1"
 	for _, name := range []string{"HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy", "OPENCLAW_PROXY_URL"} {
 		variables[name] = proxyURL
 	}
 	for _, name := range []string{"NO_PROXY", "no_proxy"} {
 		variables[name] = "localhost,127.0.0.1,::1"
 	}
+	return variables
+}
+
+// Trust has common programs trust the CA in caFile.
+func Trust(caFile string) map[string]string {
+	variables := map[string]string{}
 	for _, name := range []string{"NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "GIT_SSL_CAINFO"} {
 		variables[name] = caFile
 	}

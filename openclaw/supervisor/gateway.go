@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -164,6 +165,7 @@ func (s *Supervisor) openclaw(ctx context.Context, args ...string) *exec.Cmd {
 		env[name] = "1"
 	}
 	delete(env, "APP_SEED")
+	maps.Copy(env, s.egress)
 	command := exec.CommandContext(ctx, s.Command, args...)
 	command.Env, command.Dir, command.SysProcAttr = env.List(), s.Dir, childAttributes()
 	command.WaitDelay = time.Second // for output that a descendant holds open

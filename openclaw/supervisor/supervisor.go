@@ -20,6 +20,7 @@ type Supervisor struct {
 	Options
 	proxy  http.Handler
 	tunnel tunnel.Near
+	egress map[string]string // variables for OpenClaw alone
 	access atomic.Pointer[access]
 	own    ownRoutes
 	wake   chan struct{} // asks the keeper to start the gateway
@@ -39,7 +40,10 @@ func New(options Options) *Supervisor {
 
 // Run serves on listener until ctx ends, and then stops the gateway. What comes to near, if that
 // is not nil, goes through the tunnel.
-func (s *Supervisor) Run(ctx context.Context, listener, near net.Listener) error {
+func (s *Supervisor) Run(ctx context.Context, listener, near net.Listener) (err error) {
+	if s.egress, err = s.egressVariables(); err != nil {
+		return err
+	}
 	if err := s.loadAccess(); err != nil {
 		return fmt.Errorf("keeping the gateway's token: %w", err)
 	}

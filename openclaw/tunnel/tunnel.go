@@ -114,6 +114,10 @@ func (n *Near) RoundTrip(r *http.Request) (*http.Response, error) {
 }
 
 func (n *Near) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if isForProxy(r) {
+		n.carry(w, r)
+		return
+	}
 	proxy := httputil.ReverseProxy{
 		Rewrite:   func(r *httputil.ProxyRequest) { r.Out.URL.Scheme, r.Out.URL.Host = "http", "calciforge" },
 		Transport: n,

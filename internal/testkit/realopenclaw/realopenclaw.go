@@ -52,11 +52,17 @@ type Gateway struct {
 // Start returns a gateway that is ready, and ends with the test. Each of edits may change its config first.
 func Start(t testing.TB, edits ...func(config Object)) *Gateway {
 	t.Helper()
+	return StartWith(t, nil, edits...)
+}
+
+// StartWith is Start with further variables in the gateway's environment.
+func StartWith(t testing.TB, env []string, edits ...func(config Object)) *Gateway {
+	t.Helper()
 	model, port := fakemodel.Start(t), check.FreePort(t)
 	home := realtools.NewHome(t, model.URL)
 	g := &Gateway{
 		URL: fmt.Sprintf("http://127.0.0.1:%d", port), ReplyPort: check.FreePort(t), Model: model,
-		StateDir: filepath.Join(home.Dir, ".openclaw"), t: t, logPath: filepath.Join(home.Dir, "gateway.log"),
+		StateDir: filepath.Join(home.Dir, ".openclaw"), t: t, env: env, logPath: filepath.Join(home.Dir, "gateway.log"),
 	}
 	for _, entry := range home.Env { // without the vendors' keys, with which it would try their models
 		if strings.HasPrefix(entry, "HOME=") || strings.HasPrefix(entry, "PATH=") {
