@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/calciforge/calciforge/install"
@@ -25,7 +26,7 @@ func TestAProxyIsSetUpWithItsCAAndTakenDown(t *testing.T) {
 	check.Contains(t, claw.text(clawConfigPath), `"proxyUrl": "http://claw:`+access.Password+`@hub.test:8888"`)
 	const trusted = ".openclaw/calciforge-egress-ca.pem"
 	check.Equal(t, claw.text(trusted), string(access.Certificate))
-	check.Contains(t, claw.text(".config/systemd/user/openclaw-gateway.service.d/calciforge-egress.conf"), `Environment="NODE_EXTRA_CA_CERTS=`+claw.path(trusted))
+	check.Contains(t, claw.text(".config/systemd/user/openclaw-gateway.service.d/calciforge-egress.conf"), `Environment="NODE_EXTRA_CA_CERTS=`+strings.ReplaceAll(claw.path(trusted), "%", "%%"))
 	check.Contains(t, claw.Read("calls"), "daemon-reload")
 	expect(t, install.Install, options, "ok claw (unchanged)")
 

@@ -83,7 +83,7 @@ func (e *exchange) hide(text string) string { return e.secrets.Hide(e.spellings.
 func (e *exchange) isConversation() bool {
 	target := e.request.URL
 	sends := e.request.Method == http.MethodPost || e.request.Header.Get("Upgrade") != ""
-	return sends && (e.models.include(target) || e.private.include(target) && target.Path == callback.Path)
+	return sends && (e.models.include(target) || e.private.include(target) && strings.HasSuffix(target.Path, callback.Path))
 }
 
 func (e *exchange) forward() (*http.Response, error) {
