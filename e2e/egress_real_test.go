@@ -72,7 +72,7 @@ func (s *containerScene) egress(t *testing.T) {
 	s.served.Stop()
 	s.Configure(s.config + containerBuildArgs + "egress = true\nenv = { SITE_KEY = \"{{secret:SITE_KEY}}\" }\n" + sites.config(s.Home))
 	s.served = s.Serve()
-	s.owner.Say("RUN{" + sites.script() + "; echo; echo in the end $SITE_KEY}")
-	check.Contains(t, s.awaitChat(t, "in the end").Text, append(egressOutcomes, "in the end {{secret:SITE_KEY}}")...)
+	s.owner.Say("RUN{" + sites.script() + "; echo; echo $((6*7)) ends $SITE_KEY}")
+	check.Contains(t, s.awaitChat(t, "42 ends").Text, append(egressOutcomes, "42 ends {{secret:SITE_KEY}}")...)
 	check.Lacks(t, s.inspect(t, "{{.Config.Env}}"), egressSecret)
 }
