@@ -22,6 +22,9 @@ func (n *Near) carry(w http.ResponseWriter, r *http.Request) {
 	if err != nil {
 		return
 	}
+	if r.URL.IsAbs() { // the dump then leaves Host out
+		head = bytes.Replace(head, []byte("\r\n"), []byte("\r\nHost: "+r.Host+"\r\n"), 1)
+	}
 	conn, buffered, err := http.NewResponseController(w).Hijack()
 	if err != nil {
 		return
