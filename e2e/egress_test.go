@@ -43,9 +43,9 @@ func startEgressSites(t *testing.T) *egressSites {
 func (s *egressSites) config(h *daemon.Home, models ...string) string {
 	check.Equal(h.T, h.Run(egressSecret, "secret", "set", "SITE_KEY").Status, 0)
 	roots := h.Write("roots.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: s.allowed.Certificate().Raw})))
-	var listed string
+	var listed strings.Builder
 	for _, model := range models {
-		listed += fmt.Sprintf("%q, ", model)
+		fmt.Fprintf(&listed, "%q, ", model)
 	}
 	return fmt.Sprintf(`
 [egress]
@@ -56,7 +56,7 @@ model_hosts = [%[3]s]
 agents = { claw = ["SITE_KEY"] }
 [secret_destination_allowlist]
 SITE_KEY = [%[3]s"%[4]s"]
-`, s.bind, roots, listed, s.allowed.Listener.Addr())
+`, s.bind, roots, listed.String(), s.allowed.Listener.Addr())
 }
 
 // checkNothingHolds fails if a file under dir holds the secret.
