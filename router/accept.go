@@ -135,7 +135,7 @@ func (r *Router) Submit(tx *sessions.Tx, turns ...sessions.Turn) {
 	}
 	for _, turn := range turns {
 		if queued < r.cast().Config.Limits.MaxQueuedPerIdentity {
-			tx.AfterCommit(func() { r.lanes.add(turn) })
+			r.launch(tx, turn, queued == 0)
 			continue
 		}
 		r.end(tx, turn, failed(queueFull, fmt.Sprintf("Your queue is full, with %s waiting, so this one was not run. Send !queue to see them.",

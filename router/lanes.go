@@ -39,18 +39,42 @@ func newLanes(ctx context.Context, run func(context.Context, int64)) *lanes {
 }
 
 func (l *lanes) add(turn sessions.Turn) {
-	t := &ticket{turn: turn.ID, session: turn.Session, identity: turn.Identity}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if has, ok := l.byTurn[t.turn]; ok && has.session == t.session {
+	if has, ok := l.byTurn[turn.ID]; ok && has.session == turn.Session {
 		return
 	}
-	t.ctx, t.cancel = context.WithCancelCause(l.ctx)
-	l.byTurn[t.turn] = t
-	if l.bySession[t.session] = append(l.bySession[t.session], t); len(l.bySession[t.session]) == 1 {
+	if t := l.join(turn); l.bySession[t.session][0] == t {
 		l.ready = append(l.ready, t)
 		l.dispatch()
 	}
+}
+
+// claim gives a turn its place now if it need not wait, and else returns nil. The caller runs
+// the turn, and then calls finish.
+func (l *lanes) claim(turn sessions.Turn) *ticket {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !l.hasRoom() || len(l.bySession[turn.Session]) > 0 {
+		return nil
+	}
+	t := l.join(turn)
+	l.occupy(t)
+	return t
+}
+
+func (l *lanes) join(turn sessions.Turn) *ticket {
+	t := &ticket{turn: turn.ID, session: turn.Session, identity: turn.Identity}
+	t.ctx, t.cancel = context.WithCancelCause(l.ctx)
+	l.byTurn[t.turn], l.bySession[t.session] = t, append(l.bySession[t.session], t)
+	return t
+}
+
+func (l *lanes) hasRoom() bool { return l.total < l.limit && !l.draining && l.ctx.Err() == nil }
+
+func (l *lanes) occupy(t *ticket) {
+	l.running[t.identity]++
+	l.total++
 }
 
 func (l *lanes) setLimit(limit int) {
@@ -61,11 +85,10 @@ func (l *lanes) setLimit(limit int) {
 }
 
 func (l *lanes) dispatch() {
-	for l.total < l.limit && len(l.ready) > 0 && !l.draining && l.ctx.Err() == nil {
+	for len(l.ready) > 0 && l.hasRoom() {
 		next := slices.MinFunc(l.ready, func(a, b *ticket) int { return l.running[a.identity] - l.running[b.identity] })
 		l.ready = slices.DeleteFunc(l.ready, func(t *ticket) bool { return t == next })
-		l.running[next.identity]++
-		l.total++
+		l.occupy(next)
 		go func() {
 			defer l.finish(next)
 			l.run(next.ctx, next.turn)

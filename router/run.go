@@ -40,18 +40,47 @@ func (r *Router) runTurn(ctx context.Context, id int64) {
 			time.Sleep(held)
 		}
 	}
-	defer run.tenure.turns.Done()
+	run.proceed(ctx)
+}
+
+// launch gives a turn that has just been added to its lane. A turn with nothing ahead of it
+// begins in the same commit, which spares its sender the wait for a second.
+func (r *Router) launch(tx *sessions.Tx, turn sessions.Turn, isFirst bool) {
+	var place *ticket
+	if isFirst && turn.HeldUntil == 0 {
+		place = r.lanes.claim(turn)
+	}
+	if place == nil {
+		tx.AfterCommit(func() { r.lanes.add(turn) })
+		return
+	}
+	run := &run{Router: r}
+	begun, _ := run.begin(tx, turn.ID)
+	tx.AfterFailure(func() { r.lanes.finish(place) })
+	tx.AfterCommit(func() {
+		go func() {
+			defer r.lanes.finish(place)
+			if begun {
+				run.proceed(place.ctx)
+			}
+		}()
+	})
+}
+
+// proceed takes a turn that has begun to its end.
+func (r *run) proceed(ctx context.Context) {
+	defer r.tenure.turns.Done()
 	select {
-	case <-run.tenure.ready:
+	case <-r.tenure.ready:
 	case <-ctx.Done():
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	events := run.newEvents(ctx, cancel)
+	events := r.newEvents(ctx, cancel)
 	defer events.preview.Close()
-	outcome := run.execute(process.OnWait(ctx, events.clock.pause), events)
+	outcome := r.execute(process.OnWait(ctx, events.clock.pause), events)
 	events.close()
-	r.persist(func(tx *sessions.Tx) { run.finish(tx, outcome, events.hasActed()) })
+	r.persist(func(tx *sessions.Tx) { r.finish(tx, outcome, events.hasActed()) })
 }
 
 // begin marks the turn as running. If it waits for another part, begin says for how long.

@@ -23,7 +23,7 @@ func (tx *Tx) History(session int64, limit int) []Exchange {
 // the owner after since, oldest first.
 func (tx *Tx) OthersSince(owner Owner, agent string, since Time, limit int) []Exchange {
 	exchanges := list(tx, (*Exchange).fields, `SELECT agent, '', prompt, reply FROM turns
-		WHERE identity = ? AND scope = ? AND ended_at > 0 AND ended_at > ? AND agent <> ? AND state = 'answered' AND NOT aside
+		WHERE identity = ? AND scope = ? AND ended_at <> 0 AND ended_at > ? AND agent <> ? AND state = 'answered' AND NOT aside
 		ORDER BY ended_at DESC, id DESC LIMIT ?`, owner.Identity, owner.Scope, int64(since), agent, limit)
 	slices.Reverse(exchanges)
 	return exchanges
@@ -32,7 +32,7 @@ func (tx *Tx) OthersSince(owner Owner, agent string, since Time, limit int) []Ex
 // RecentPrompts returns the short prompts that the owner last sent on channel, the latest first.
 func (tx *Tx) RecentPrompts(owner Owner, channel string) []string {
 	return list(tx, func(prompt *string) []any { return []any{prompt} }, `SELECT prompt FROM turns WHERE id IN (
-		SELECT id FROM turns WHERE identity = ? AND scope = ? AND ended_at > 0 ORDER BY ended_at DESC LIMIT 200)
+		SELECT id FROM turns WHERE identity = ? AND scope = ? AND ended_at <> 0 ORDER BY ended_at DESC LIMIT 200)
 		AND channel = ? AND length(prompt) <= 4000 ORDER BY id DESC`, owner.Identity, owner.Scope, channel)
 }
 
@@ -54,7 +54,7 @@ func (tx *Tx) LastMessage(owner Owner) []Record {
 	const columns = `SELECT ` + recordColumns + ` FROM turns WHERE identity = ? AND scope = ?`
 	records := append(
 		list(tx, (*Record).fields, columns+` AND ended_at = 0`, owner.Identity, owner.Scope),
-		list(tx, (*Record).fields, columns+` AND ended_at > 0 ORDER BY ended_at DESC LIMIT 64`, owner.Identity, owner.Scope)...)
+		list(tx, (*Record).fields, columns+` AND ended_at <> 0 ORDER BY ended_at DESC LIMIT 64`, owner.Identity, owner.Scope)...)
 	if len(records) == 0 {
 		return nil
 	}
@@ -82,6 +82,6 @@ func (tx *Tx) UsageSince(owner Owner, since Time) []AgentUsage {
 		return []any{&u.Agent, &u.Turns, &u.InputTokens, &u.OutputTokens, &u.CostUSD}
 	}
 	return list(tx, fields, `SELECT agent, count(*), sum(input_tokens), sum(output_tokens), sum(cost_usd) FROM turns
-		WHERE identity = ? AND scope = ? AND ended_at > 0 AND ended_at > ? AND started_at > 0 GROUP BY agent ORDER BY agent`,
+		WHERE identity = ? AND scope = ? AND ended_at <> 0 AND ended_at > ? AND started_at > 0 GROUP BY agent ORDER BY agent`,
 		owner.Identity, owner.Scope, int64(since))
 }

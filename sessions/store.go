@@ -91,7 +91,7 @@ func (s *Store) serve() {
 
 func (s *Store) commitGroup(next job) {
 	tx := &s.tx
-	tx.err, tx.afterCommit = nil, nil
+	tx.err, tx.afterCommit, tx.afterFailure = nil, nil, nil
 	tx.exec("BEGIN")
 	var waiting []chan error
 	for more := true; more; {
@@ -109,13 +109,13 @@ func (s *Store) commitGroup(next job) {
 	tx.exec("COMMIT")
 
 	var err error
-	if tx.err == nil {
-		for _, act := range tx.afterCommit {
-			act()
-		}
-	} else {
-		err, tx.err = fmt.Errorf("the database failed: %w", tx.err), nil
+	acts := tx.afterCommit
+	if tx.err != nil {
+		err, tx.err, acts = fmt.Errorf("the database failed: %w", tx.err), nil, tx.afterFailure
 		tx.exec("ROLLBACK") // fails, harmlessly, when SQLite has rolled back already
+	}
+	for _, act := range acts {
+		act()
 	}
 	for _, done := range waiting {
 		done <- err

@@ -74,14 +74,16 @@ func TestConcurrentJobsTakeEffectInTheOrderThatTheyRan(t *testing.T) {
 
 func TestAFailedJobLeavesNothingBehind(t *testing.T) {
 	store := open(t, scratch(t))
+	undone := false
 	err := store.Do(func(tx *sessions.Tx) {
 		tx.FirstReceipt("telegram", "1")
 		tx.AfterCommit(func() { t.Error("the effect of a failed job ran") })
+		tx.AfterFailure(func() { undone = true })
 		tx.AddApproval(sessions.Approval{ID: "twice"})
 		tx.AddApproval(sessions.Approval{ID: "twice"})
 	})
-	if err == nil {
-		t.Fatal("the job did not fail")
+	if err == nil || !undone {
+		t.Fatal("the job did not fail, or was not undone")
 	}
 	do(t, store, func(tx *sessions.Tx) {
 		if !tx.FirstReceipt("telegram", "1") || len(tx.Approvals()) > 0 {

@@ -155,7 +155,7 @@ func (tx *Tx) UnansweredTurn(agent, uuid string) (t Turn, found bool) {
 }
 
 const retryable = `SELECT ` + recordColumns + ` FROM turns
-	WHERE identity = ? AND scope = ? AND ended_at > 0 AND state <> 'answered' AND NOT retried`
+	WHERE identity = ? AND scope = ? AND ended_at <> 0 AND state <> 'answered' AND NOT retried`
 
 // Retryable finds one of the owner's turns, if it ended with no answer and has not been run again.
 func (tx *Tx) Retryable(owner Owner, id int64) (r Record, found bool) {

@@ -20,11 +20,11 @@ func (t Time) Sub(earlier Time) time.Duration { return time.Duration(t-earlier) 
 // Tx is a transaction. Its first error sticks: later calls do nothing and return zero
 // values, and Store.Do rolls back and returns the error.
 type Tx struct {
-	conn        *sql.Conn
-	statements  map[string]*sql.Stmt
-	now         Time
-	err         error
-	afterCommit []func()
+	conn                      *sql.Conn
+	statements                map[string]*sql.Stmt
+	now                       Time
+	err                       error
+	afterCommit, afterFailure []func()
 }
 
 // Now is the job's time. It is later than that of every job before it.
@@ -33,6 +33,9 @@ func (tx *Tx) Now() Time { return tx.now }
 // AfterCommit runs act once the job is on disk, in job order, and before Do returns.
 // Every effect outside the database belongs here. It must not block.
 func (tx *Tx) AfterCommit(act func()) { tx.afterCommit = append(tx.afterCommit, act) }
+
+// AfterFailure runs undo in place of the AfterCommit functions, if the job is not stored.
+func (tx *Tx) AfterFailure(undo func()) { tx.afterFailure = append(tx.afterFailure, undo) }
 
 func (tx *Tx) ok(err error) bool {
 	if tx.err == nil {

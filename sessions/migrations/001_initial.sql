@@ -81,7 +81,8 @@ CREATE TABLE turns (
 );
 CREATE INDEX turns_of_session ON turns (session);
 CREATE INDEX turns_open ON turns (identity) WHERE ended_at = 0;
-CREATE INDEX turns_ended ON turns (identity, scope, ended_at) WHERE ended_at > 0;
+-- Not "> 0": queries must repeat the condition, and the planner would take that as their range.
+CREATE INDEX turns_ended ON turns (identity, scope, ended_at) WHERE ended_at <> 0;
 CREATE INDEX turns_unanswered ON turns (agent, handle, uuid) WHERE handle <> '';
 
 CREATE TABLE outbox (
