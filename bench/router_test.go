@@ -24,12 +24,13 @@ const conversations = 50
 
 // crowdConfig gives each of fifty people an account, and a route to an ACP agent that answers at once.
 func crowdConfig(b *testing.B, channel string) string {
-	config := "[[agents]]\nid = 'agent'\n" + scripted.Config(b.TempDir()) + "\n" + channel
+	var config strings.Builder
+	config.WriteString("[[agents]]\nid = 'agent'\n" + scripted.Config(b.TempDir()) + "\n" + channel)
 	for i := range conversations {
-		config += fmt.Sprintf("\n[[identities]]\nid = 'p%d'\naliases = [{ channel = 'telegram', id = %d }]\n", i, 1000+i)
-		config += fmt.Sprintf("[[routing]]\nidentity = 'p%d'\ndefault_agent = 'agent'\n", i)
+		fmt.Fprintf(&config, "\n[[identities]]\nid = 'p%d'\naliases = [{ channel = 'telegram', id = %d }]\n", i, 1000+i)
+		fmt.Fprintf(&config, "[[routing]]\nidentity = 'p%d'\ndefault_agent = 'agent'\n", i)
 	}
-	return config
+	return config.String()
 }
 
 // storeSessions gives the crowd a past: that many sessions, each with an answered turn.

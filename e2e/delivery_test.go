@@ -69,9 +69,7 @@ func TestPreviewStaysUntilTheAnswerTakesItsPlace(t *testing.T) {
 	release := s.hold(s.owner, "SLOW{3,1}")
 	preview := s.owner.Shown()[0]
 	holds(t, preview.Text, "1 2 3")
-	if s.owner.Typing() == 0 {
-		t.Error("no typing sign was shown")
-	}
+	daemon.Eventually(t, "a typing sign", func() bool { return s.owner.Typing() > 0 })
 	s.telegram.Fail("editMessageText", faketelegram.Always, faketelegram.TooManyRequests(1))
 	release()
 	daemon.Eventually(t, "!why to explain", func() bool { return strings.Contains(s.home.Ask("!why"), "Undelivered so far") })
