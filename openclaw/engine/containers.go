@@ -18,6 +18,7 @@ type Config struct {
 	Entrypoint   []string            `json:",omitempty"`
 	Cmd          []string            `json:",omitempty"`
 	Env          []string            `json:",omitempty"`
+	Hostname     string              `json:",omitempty"`
 	Labels       map[string]string   `json:",omitempty"`
 	ExposedPorts map[string]struct{} `json:",omitempty"`
 	HostConfig   HostConfig

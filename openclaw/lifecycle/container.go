@@ -183,6 +183,9 @@ func (s *session) config(imageID string) (engine.Config, error) {
 	config.HostConfig.Binds = append(config.HostConfig.Binds, s.Name+"-linuxbrew:"+brewDir)
 	config.HostConfig.ShmSize = 512 << 20 // for Chromium
 	encoded, err := json.Marshal(config)
+	// OpenClaw leaves its lease on the data behind when it is killed, or stopped while it uses a
+	// proxy. It takes that over at once only on a host of the same name.
+	config.Hostname = "openclaw"
 	config.Labels = map[string]string{ownerLabel: s.Owner, digestLabel: fmt.Sprintf("%x", sha256.Sum256(encoded))}
 	return config, err
 }
