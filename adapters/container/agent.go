@@ -123,6 +123,7 @@ var failures = []struct {
 	{lifecycle.ErrDiskFull, adapters.Unavailable, "Its container cannot start, because the disk is full. Make room, and try again."},
 	{lifecycle.ErrPortInUse, adapters.Unavailable, "Its container cannot start, because its port is in use. Free that port, or change the agent's port."},
 	{lifecycle.ErrNameTaken, adapters.Unavailable, "Another container has its name. Set the agent's container_name."},
+	{lifecycle.ErrVolumeTaken, adapters.Unavailable, "Another install keeps its data under this container's name. Set the agent's container_name."},
 	{lifecycle.ErrNoMemory, adapters.Unavailable, "OpenClaw ran out of memory. Raise the agent's memory_mb."},
 	{lifecycle.ErrNoModel, adapters.NotLoggedIn, "OpenClaw has no model. Set the agent's model."},
 	{errCredential, adapters.NotLoggedIn, "A secret in its api_key or env cannot be read. The log says which."},

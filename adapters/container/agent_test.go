@@ -92,6 +92,21 @@ func TestOnlyAChangeRecreatesTheContainer(t *testing.T) {
 	}
 }
 
+func TestAnotherInstallNeverGetsTheVolumes(t *testing.T) {
+	e := startEngine(t)
+	b, c := newBench(t, keyed)
+	arrives(t, b)
+	adaptertest.Must(t, c.Down(t.Context()))
+
+	stranger, theirs := newBench(t, keyed)
+	adaptertest.Contains(t, stranger.Fail(stranger.Turn("owner", "", "hello")).Sentence, "Another install", "container_name")
+	if _, err := theirs.Up(t.Context(), lifecycle.Converge, quiet); !errors.Is(err, lifecycle.ErrVolumeTaken) || e.count("create") != 1 {
+		t.Errorf("got %v after %v", err, e.calls)
+	}
+	_, err := c.Up(t.Context(), lifecycle.Converge, quiet)
+	adaptertest.Must(t, err)
+}
+
 func TestAnUpgradeNeverLeavesTheDataInDoubt(t *testing.T) {
 	e := startEngine(t)
 	_, c := newBench(t, keyed)

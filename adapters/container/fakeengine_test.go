@@ -23,8 +23,14 @@ import (
 type fakeEngine struct {
 	mu         sync.Mutex
 	containers map[string]*fakeContainer
+	volumes    map[string]fakeVolume
 	calls      []string          // such as "start calciforge-claw"
 	refusals   map[string]string // by the beginning of a call, its error
+}
+
+type fakeVolume struct {
+	Name   string
+	Labels map[string]string
 }
 
 type fakeContainer struct {
@@ -38,7 +44,7 @@ func startEngine(t *testing.T) *fakeEngine {
 	adaptertest.Must(t, err)
 	listener, err := net.Listen("unix", dir+"/s")
 	adaptertest.Must(t, err)
-	e := &fakeEngine{containers: map[string]*fakeContainer{}, refusals: map[string]string{}}
+	e := &fakeEngine{containers: map[string]*fakeContainer{}, volumes: map[string]fakeVolume{}, refusals: map[string]string{}}
 	server := &http.Server{Handler: e}
 	go func() { _ = server.Serve(listener) }()
 	t.Setenv("DOCKER_HOST", "unix://"+dir+"/s")
@@ -59,6 +65,8 @@ func (e *fakeEngine) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Api-Version", "1.41")
 	case "images":
 		fmt.Fprintf(w, `{"Id": %q}`, path[1])
+	case "volumes":
+		e.serveVolume(w, r, path[1])
 	case "containers":
 		if path[1] == "create" {
 			path[1], path[2] = r.URL.Query().Get("name"), "create"
@@ -67,6 +75,21 @@ func (e *fakeEngine) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		}
 		e.serveContainer(w, r, path[1], path[2])
 	}
+}
+
+func (e *fakeEngine) serveVolume(w http.ResponseWriter, r *http.Request, name string) {
+	volume, exists := e.volumes[name]
+	switch {
+	case r.Method == http.MethodPost:
+		_ = json.NewDecoder(r.Body).Decode(&volume)
+		e.volumes[volume.Name] = volume
+	case !exists:
+		http.Error(w, `{"message": "no such volume"}`, http.StatusNotFound)
+		return
+	case r.Method == http.MethodDelete:
+		delete(e.volumes, name)
+	}
+	_ = json.NewEncoder(w).Encode(volume)
 }
 
 func (e *fakeEngine) serveContainer(w http.ResponseWriter, r *http.Request, name, action string) {

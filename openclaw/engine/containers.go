@@ -86,6 +86,16 @@ func (c *Client) Remove(ctx context.Context, name string) error {
 	return unlessMissing(c.call(ctx, http.MethodDelete, "/containers/"+name+"?force=1&v=1", nil, nil))
 }
 
+// EnsureVolume makes a volume with these labels if there is none, and returns those that it has.
+func (c *Client) EnsureVolume(ctx context.Context, name string, labels map[string]string) (map[string]string, error) {
+	var found struct{ Labels map[string]string }
+	err := c.call(ctx, http.MethodGet, "/volumes/"+name, nil, &found)
+	if errors.Is(err, ErrNotFound) {
+		err = c.call(ctx, http.MethodPost, "/volumes/create", map[string]any{"Name": name, "Labels": labels}, &found)
+	}
+	return found.Labels, err
+}
+
 // RemoveVolume deletes a volume, if there is one.
 func (c *Client) RemoveVolume(ctx context.Context, name string) error {
 	return unlessMissing(c.call(ctx, http.MethodDelete, "/volumes/"+name, nil, nil))

@@ -153,6 +153,22 @@ func (s *session) inspect(ctx context.Context) (engine.Container, error) {
 	return found, err
 }
 
+// create makes a container, unless a volume of it is another install's, which outlives that
+// install's container. A volume that someone made by hand has no owner, and is used.
+func (s *session) create(ctx context.Context, name string, config engine.Config) error {
+	for _, bind := range config.HostConfig.Binds {
+		volume, _, _ := strings.Cut(bind, ":")
+		labels, err := s.engine.EnsureVolume(ctx, volume, map[string]string{ownerLabel: s.Owner})
+		if err != nil {
+			return err
+		}
+		if owner := labels[ownerLabel]; owner != "" && owner != s.Owner {
+			return fmt.Errorf("%w: %s is that of the install in %s, so set container_name to something other than %q", ErrVolumeTaken, volume, owner, s.Name)
+		}
+	}
+	return s.engine.Create(ctx, name, config)
+}
+
 // confined is what the container and its helpers have in common.
 func (s *session) confined(imageID string) engine.Config {
 	return engine.Config{Image: imageID, User: "node", HostConfig: engine.HostConfig{

@@ -8,13 +8,14 @@ import (
 
 // The causes that callers tell apart, beside engine.ErrNoEngine and image.ErrNoBinary.
 var (
-	ErrAbsent    = errors.New("the container is not running: `calciforge openclaw up` starts it")
-	ErrNameTaken = errors.New("a container of this name belongs to someone else")
-	ErrPortInUse = errors.New("the container's port is in use: stop what holds it, or change the agent's port")
-	ErrDiskFull  = errors.New("the disk is full: make room on it")
-	ErrNoImage   = errors.New("the image could not be made")
-	ErrNoModel   = errors.New("OpenClaw has no model: set the agent's model")
-	ErrNoMemory  = errors.New("OpenClaw ran out of memory: raise the agent's memory_mb")
+	ErrAbsent      = errors.New("the container is not running: `calciforge openclaw up` starts it")
+	ErrNameTaken   = errors.New("a container of this name belongs to someone else")
+	ErrVolumeTaken = errors.New("a volume of this name holds someone else's data")
+	ErrPortInUse   = errors.New("the container's port is in use: stop what holds it, or change the agent's port")
+	ErrDiskFull    = errors.New("the disk is full: make room on it")
+	ErrNoImage     = errors.New("the image could not be made")
+	ErrNoModel     = errors.New("OpenClaw has no model: set the agent's model")
+	ErrNoMemory    = errors.New("OpenClaw ran out of memory: raise the agent's memory_mb")
 )
 
 // explain puts the cause before an error whose text comes from the engine or the container.

@@ -166,7 +166,7 @@ func (s *session) run(ctx context.Context, imageID string) (string, error) {
 		if err := s.remove(ctx); err != nil {
 			return "", err
 		}
-		if err := s.engine.Create(ctx, s.Name, config); err != nil {
+		if err := s.create(ctx, s.Name, config); err != nil {
 			return "", fmt.Errorf("creating the container: %w", err)
 		}
 	}

@@ -72,7 +72,7 @@ func (s *session) helper(ctx context.Context, script string) error {
 	if err := s.engine.Remove(ctx, name); err != nil { // one that a crash left
 		return err
 	}
-	if err := s.engine.Create(ctx, name, config); err != nil {
+	if err := s.create(ctx, name, config); err != nil {
 		return err
 	}
 	defer func() { _ = s.engine.Remove(context.WithoutCancel(ctx), name) }() // else the next helper does
