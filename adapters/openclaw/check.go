@@ -71,8 +71,8 @@ func (b *Bridge) Check(ctx context.Context, report *checkup.Report) {
 
 func (s Settings) checkable(report *checkup.Report) bool {
 	if s.SharesAgent {
-		report.Warn("shares its endpoint and OpenClaw's agent, and so its memory and files, with an earlier agent",
-			"give it another openclaw_agent_id, or make it an alias of the first")
+		report.Warn("shares its endpoint and OpenClaw's agent, and so its memory and files, with another agent",
+			"give it another openclaw_agent_id, or make it an alias of the other")
 	}
 	_, err := s.Token()
 	return report.Network && err == nil

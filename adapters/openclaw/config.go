@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"os"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -28,7 +29,7 @@ const (
 // ValidAgentID matches the names that OpenClaw's agents can have.
 var ValidAgentID = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$`)
 
-// placement holds the keys that an agent compares with those of the agents before it.
+// placement holds the keys that an agent compares with those of the other agents.
 type placement struct {
 	Endpoint  string `toml:"endpoint"`          // the gateway's URL; required
 	AgentID   string `toml:"openclaw_agent_id"` // OpenClaw's name for the agent; defaults to id
@@ -105,11 +106,12 @@ func New(cfg config.Agent, host *adapters.Host) adapters.Agent {
 	var secrets credentials
 	cfg.Decode(&secrets)
 	place.check(cfg)
+	place.checkReplyPort(cfg, host.Config.Agents)
 	settings := Settings{
 		ID: cfg.ID, Endpoint: place.url(), AgentID: place.AgentID,
 		Timeout:     time.Duration(cfg.TimeoutMS) * time.Millisecond,
 		Token:       secrets.token(cfg, host),
-		SharesAgent: place.compareWithEarlier(cfg, host.Config.Agents),
+		SharesAgent: place.sharesAgent(cfg, host.Config.Agents),
 	}
 	if place.Transport == transportWebSocket {
 		cfg.Inert("reply_port", "reply_bind", "reply_auth_token", "reply_auth_token_file")
@@ -150,9 +152,19 @@ func (p placement) check(cfg config.Agent) {
 	cfg.Inert("cwd")
 }
 
-// compareWithEarlier reports whether an earlier agent is the same one in OpenClaw, and
-// records an error if one listens on the same port at another address.
-func (p placement) compareWithEarlier(cfg config.Agent, agents []config.Agent) (sharesAgent bool) {
+// sharesAgent reports whether another agent, wherever it is in the file, is the same one in OpenClaw.
+func (p placement) sharesAgent(cfg config.Agent, agents []config.Agent) bool {
+	return slices.ContainsFunc(agents, func(agent config.Agent) bool {
+		if agent.ID == cfg.ID || agent.Kind != Kind {
+			return false
+		}
+		other := placementOf(agent)
+		return other.gateway() == p.gateway() && strings.EqualFold(other.AgentID, p.AgentID)
+	})
+}
+
+// checkReplyPort records an error if an earlier agent listens on the same port at another address.
+func (p placement) checkReplyPort(cfg config.Agent, agents []config.Agent) {
 	for _, agent := range agents {
 		if agent.ID == cfg.ID {
 			break
@@ -161,14 +173,12 @@ func (p placement) compareWithEarlier(cfg config.Agent, agents []config.Agent) (
 			continue
 		}
 		other := placementOf(agent)
-		sharesAgent = sharesAgent || other.gateway() == p.gateway() && strings.EqualFold(other.AgentID, p.AgentID)
 		_, port, _ := net.SplitHostPort(p.replyAddr())
 		if p.Transport == transportBridge && other.Transport == transportBridge &&
 			other.replyAddr() != p.replyAddr() && strings.HasSuffix(other.replyAddr(), ":"+port) {
 			cfg.Errorf("reply_bind", "differs from that of %q, which has the same port: make them equal, or change reply_port", agent.ID)
 		}
 	}
-	return sharesAgent
 }
 
 func (c credentials) token(cfg config.Agent, host *adapters.Host) func() (string, error) {

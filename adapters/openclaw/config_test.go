@@ -2,6 +2,7 @@ package openclaw_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -62,4 +63,19 @@ func TestTwoAgentsForOneOpenClawAgentHaveSessionsOfTheirOwn(t *testing.T) {
 	twin := strings.NewReplacer(`"main"`, `"twin"`, "127.0.0.1", "localhost").Replace(agentTOML(fake.url, overSocket))
 	toml := agentTOML(fake.url, overBridge(check.FreePort(t))) + twin + `openclaw_agent_id = "MAIN"`
 	adaptertest.Contains(t, adaptertest.NewBench(t, toml, adaptertest.Plain(last)).Say("", "hello"), "prior=0")
+}
+
+func TestSessionKeysDoNotDependOnTheOrderOfAgents(t *testing.T) {
+	fake, alone := startGateway(t)
+	alone.Say("", "hello")
+	original := agentTOML(fake.url, overSocket)
+	twin := strings.Replace(original, `"main"`, `"twin"`, 1) + "openclaw_agent_id = \"main\"\n"
+	sayToTwin := func(toml string) string {
+		return adaptertest.NewBench(t, toml, adaptertest.Plain(func(_ config.Agent, host *adapters.Host) adapters.Agent {
+			agents := host.Config.Agents
+			return openclaw.New(agents[slices.IndexFunc(agents, func(a config.Agent) bool { return a.ID == "twin" })], host)
+		})).Say("", "hello")
+	}
+	adaptertest.Contains(t, sayToTwin(twin+original), "prior=0")
+	adaptertest.Contains(t, sayToTwin(original+twin), "prior=1")
 }

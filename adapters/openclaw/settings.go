@@ -29,7 +29,7 @@ type Settings struct {
 	Token func() (string, error)
 	// Dial replaces TCP, if it is not nil.
 	Dial func(ctx context.Context, network, addr string) (net.Conn, error)
-	// SharesAgent means that another agent here is the same one in OpenClaw, and has the plain session keys.
+	// SharesAgent means that another agent here is the same one in OpenClaw, so session keys name ID too.
 	SharesAgent bool
 
 	// SetsModel gives each session Turn.Model, or OpenClaw's default for "". WebSocket only.
