@@ -20,6 +20,7 @@ type inboundFields struct {
 	ReplyTo    *string `json:"replyTo"`
 	AgentID    string  `json:"agentId"`
 	IsCommand  bool    `json:"isCommand,omitempty"`
+	IsGroup    bool    `json:"isGroup,omitempty"`
 	TimeoutMS  int64   `json:"timeoutMs,omitempty"`
 }
 
@@ -33,7 +34,7 @@ func newInbound(settings Settings, turn adapters.Turn) (*inbound, error) {
 	fields := inboundFields{
 		Message: turn.Text(), SessionKey: settings.sessionKey(turn), RequestID: turn.ID,
 		Sender: turn.Identity, Channel: turn.Channel, AgentID: settings.AgentID, IsCommand: isCommand(turn.Text()),
-		TimeoutMS: settings.traits().Timeout.Milliseconds(),
+		IsGroup: inGroup(turn), TimeoutMS: settings.traits().Timeout.Milliseconds(),
 	}
 	// The body is texts[0], the first file, texts[1], the second file, and so on.
 	texts := []string{openObject(fields) + `,"attachments":[`}

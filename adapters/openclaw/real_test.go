@@ -35,6 +35,7 @@ type claw struct {
 	*testing.T
 	gateway *realopenclaw.Gateway
 	session string
+	scope   string // of a group
 }
 
 func TestRealOpenClaw(t *testing.T) {
@@ -45,7 +46,7 @@ func TestRealOpenClaw(t *testing.T) {
 	})
 	bridge := overBridge(gateway.ReplyPort)
 	open := func(t *testing.T, transport string) claw {
-		return claw{newRig(t, agentTOML(gateway.URL, transport)), t, gateway, uuid.NewString()}
+		return claw{newRig(t, agentTOML(gateway.URL, transport)), t, gateway, uuid.NewString(), ""}
 	}
 	check := func(name, transport string, run func(claw)) {
 		t.Run(name, func(t *testing.T) { run(open(t, transport)) })
@@ -63,6 +64,9 @@ func TestRealOpenClaw(t *testing.T) {
 			adaptertest.Contains(c, c.Bench.Fail(c.turn("hello")).Sentence, `"absent"`)
 		})
 	}
+	check("bridge keeps MEMORY.md from a group", bridge, func(c claw) { c.memoryInGroups(false) })
+	// The docs warn of this. Should OpenClaw come to go by the key, the warning can go.
+	check("websocket cannot keep MEMORY.md from a group", overSocket, func(c claw) { c.memoryInGroups(true) })
 	check("bridge answers late and in order", bridge, claw.answersLate)
 	check("plugin keeps to the contract", bridge, claw.keepsToTheContract)
 	check("plugin carries the largest files", bridge, claw.carriesTheLargestFiles)
@@ -81,9 +85,13 @@ func TestRealOpenClaw(t *testing.T) {
 // Fail is the test's, which the bench's would make ambiguous.
 func (c claw) Fail() { c.T.Fail() }
 
-func (c claw) turn(prompt string) adapters.Turn { return c.Turn("owner", c.session, prompt) }
+func (c claw) turn(prompt string) adapters.Turn {
+	turn := c.Turn("owner", c.session, prompt)
+	turn.Session.Scope = c.scope
+	return turn
+}
 
-func (c claw) say(prompt string) string { return c.Say(c.session, prompt) }
+func (c claw) say(prompt string) string { return c.Answer(c.turn(prompt), nil).Text }
 
 func (c claw) requests(text string) []fakemodel.Request {
 	return slices.DeleteFunc(c.gateway.Model.Requests(), func(r fakemodel.Request) bool { return !strings.Contains(r.Prompt, text) })
@@ -120,6 +128,26 @@ func (c claw) keepsSessionsApart() {
 	inGroup := c.turn("figs")
 	inGroup.Session.Scope, inGroup.Session.NativeID = "telegram:-100", ""
 	adaptertest.Contains(c, c.Answer(inGroup, nil).Text, "figs", "prior=0")
+}
+
+func (c claw) memoryInGroups(reaches bool) {
+	private := "private-" + c.session
+	c.gateway.Put(c, "main", "MEMORY.md", []byte(private+"\n"))
+	sendsMemory := func() bool {
+		prompt := uuid.NewString()
+		adaptertest.Contains(c, c.say(prompt), prompt)
+		return strings.Contains(c.request(prompt).Body, private)
+	}
+	if !sendsMemory() {
+		c.Error("a direct chat has no MEMORY.md")
+	}
+	c.session, c.scope = uuid.NewString(), "telegram:-100"
+	for _, turn := range []string{"first", "second"} {
+		if got := sendsMemory(); got != reaches {
+			c.Errorf("in a group's %s turn, the model had MEMORY.md: %t", turn, got)
+		}
+	}
+	c.sendsFiles()
 }
 
 func (c claw) takesFiles() {
@@ -286,7 +314,7 @@ func pairsFromAfar(t *testing.T, gateway *realopenclaw.Gateway) {
 		},
 	})
 	t.Cleanup(proxy.Close)
-	c := claw{newRig(t, agentTOML(proxy.URL, overSocket)), t, gateway, uuid.NewString()}
+	c := claw{newRig(t, agentTOML(proxy.URL, overSocket)), t, gateway, uuid.NewString(), ""}
 	failure := c.Bench.Fail(c.turn("hello"))
 	command := regexp.MustCompile(`"openclaw (devices approve \S+)"`).FindStringSubmatch(failure.Sentence)
 	if command == nil {

@@ -15,15 +15,19 @@ const maxKeyPart = 96
 // Between colons, these words mean something to OpenClaw, such as that a session has a parent.
 var keyWords = []string{"channel", "direct", "dm", "group", "thread", "topic"}
 
-// sessionKey is calciforge:<OpenClaw agent>:<identity>[+<qualifier>...][:<name>]. OpenClaw
+// sessionKey is calciforge:<OpenClaw agent>:[group:]<identity>[+<qualifier>...][:<name>]. OpenClaw
 // ignores its case, as the config does for identities and the router for names. The memory
-// plugin knows a group by the "+in-".
+// plugin knows a group by the third part, as OpenClaw does in a run that names no chat type.
 func (s Settings) sessionKey(turn adapters.Turn) string {
-	key := "calciforge:" + s.AgentID + ":" + keyPart(turn.Identity)
+	key := "calciforge:" + s.AgentID + ":"
+	if inGroup(turn) {
+		key += "group:"
+	}
+	key += keyPart(turn.Identity)
 	if s.SharesAgent {
 		key += "+as-" + keyPart(s.ID)
 	}
-	if turn.Session.Scope != "" {
+	if inGroup(turn) {
 		key += "+in-" + digest(turn.Session.Scope)
 	}
 	switch {
@@ -34,6 +38,8 @@ func (s Settings) sessionKey(turn adapters.Turn) string {
 	}
 	return key
 }
+
+func inGroup(turn adapters.Turn) bool { return turn.Session.Scope != "" }
 
 // keyPart escapes, as a URL would, whatever could be taken for the structure of a key.
 func keyPart(text string) string {

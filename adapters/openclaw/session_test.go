@@ -18,7 +18,7 @@ func TestSessionKeysAreSpeltAsDocumented(t *testing.T) {
 		"calciforge:codex:%74hread:x":          {Identity: "thread", Session: adapters.Session{Name: "x"}},
 		"calciforge:codex:owner+once-7":        {ID: "7", Identity: "owner", Session: adapters.Session{OneOff: true}},
 
-		"calciforge:codex:owner+in-" + digest("room") + ":x": {Identity: "owner", Session: adapters.Session{Scope: "room", Name: "x"}},
+		"calciforge:codex:group:owner+in-" + digest("room") + ":x": {Identity: "owner", Session: adapters.Session{Scope: "room", Name: "x"}},
 	} {
 		if got := (Settings{AgentID: "codex"}).sessionKey(turn); got != want {
 			t.Errorf("got %q, want %q", got, want)

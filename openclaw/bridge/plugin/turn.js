@@ -20,6 +20,7 @@ import { loadWebMediaRaw } from "openclaw/plugin-sdk/web-media";
  * @property {string} sender
  * @property {string} message
  * @property {boolean} isCommand whether OpenClaw may read the message as a slash command
+ * @property {boolean} isGroup whether others read the answer
  * @property {Attachment[]} attachments
  * @property {number} timeoutMs how long Calciforge waits, or 0
  */
@@ -30,6 +31,14 @@ export const PLUGIN_ID = "calciforge-channel";
 const MAX_FILES = 8;
 const MAX_FILE_BYTES = 25 << 20;
 const MAX_TEXT_LENGTH = (1 << 20) + 1024;
+
+// In a group, OpenClaw keeps MEMORY.md from the model. It also tells the model to lurk, and to
+// send files with a tool that cannot reach Calciforge.
+const GROUP_CHAT = {
+  ChatType: "group",
+  WasMentioned: true,
+  GroupSystemPrompt: "Every message here is addressed to you, so answer it. To send a file, put MEDIA:<path> on a line of its own in your reply.",
+};
 
 const IDLE_POLL_MS = 250;
 const RESUME_WAIT_MS = 60_000;
@@ -56,6 +65,7 @@ export function parseTurn(body) {
     sender: text(sent.sender) || "calciforge",
     message,
     isCommand: sent.isCommand === true,
+    isGroup: sent.isGroup === true,
     attachments,
     timeoutMs: Number(sent.timeoutMs) || 0,
   };
@@ -101,7 +111,7 @@ export async function runTurn(api, turn, stopped, limitMs) {
       To: PLUGIN_ID,
       Provider: PLUGIN_ID,
       Surface: PLUGIN_ID,
-      ChatType: "direct",
+      ...(turn.isGroup ? GROUP_CHAT : { ChatType: "direct" }),
       // Otherwise "/exec security=full", anywhere in a message, would lift the agent's limits.
       CommandAuthorized: turn.isCommand,
       CommandInterpretationSuppressed: !turn.isCommand,
