@@ -77,6 +77,7 @@ func TestAskPrintsOnlyTheReply(t *testing.T) {
 		equal(t, result.Stdout, "")
 		holds(t, result.Stderr, cause)
 	}
+	holds(t, home.Run("", "ask", "--json", "--as", "nobody", "hi").Stdout, `{"outcome":"failed"`, "no identity")
 }
 
 func TestAskCarriesFilesBothWays(t *testing.T) {

@@ -86,13 +86,16 @@ func askCommand() *cobra.Command {
 		Long:  "Send one message, and print only the reply on stdout. With -, the message is read from stdin.\nThe exit status is 1 unless it is answered.",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			message, err := chatui.Compose(strings.Join(args, " "), attached, os.Stdin)
-			if err != nil {
-				return err
+			if err == nil {
+				err = flags.converse(cmd, false, func(c *chatui.Conversation) error {
+					message.Target = flags.target
+					return c.Ask(cmd.Context(), message, asJSON)
+				})
 			}
-			return flags.converse(cmd, false, func(c *chatui.Conversation) error {
-				message.Target = flags.target
-				return c.Ask(cmd.Context(), message, asJSON)
-			})
+			if asJSON {
+				return chatui.ReportAsJSON(cmd.OutOrStdout(), err)
+			}
+			return err
 		},
 	}
 	flags.register(cmd)

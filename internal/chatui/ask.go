@@ -1,6 +1,7 @@
 package chatui
 
 import (
+	"io"
 	"context"
 	"encoding/json"
 	"errors"
@@ -25,6 +26,20 @@ type answer struct {
 	Notices []string         `json:"notices,omitempty"`
 	Class   string           `json:"class,omitempty"`
 	Error   string           `json:"error,omitempty"`
+}
+
+func (a answer) print(out io.Writer) error {
+	encoder := json.NewEncoder(out)
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(a)
+}
+
+// ReportAsJSON gives an error that left Ask without an outcome the form that `ask --json` prints.
+func ReportAsJSON(out io.Writer, err error) error {
+	if err == nil || errors.Is(err, ErrUnanswered) {
+		return err
+	}
+	return errors.Join(err, answer{Outcome: channels.Failed, Error: err.Error()}.print(out))
 }
 
 // Ask sends one message, and prints its reply alone on Out and all else on Err.
@@ -63,9 +78,7 @@ func (c *Conversation) Ask(ctx context.Context, message terminal.Message, asJSON
 		}
 	}
 	if asJSON {
-		encoder := json.NewEncoder(c.Out)
-		encoder.SetEscapeHTML(false)
-		if err := encoder.Encode(result); err != nil {
+		if err := result.print(c.Out); err != nil {
 			return err
 		}
 	}
