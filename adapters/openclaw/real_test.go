@@ -64,9 +64,11 @@ func TestRealOpenClaw(t *testing.T) {
 			adaptertest.Contains(c, c.Bench.Fail(c.turn("hello")).Sentence, `"absent"`)
 		})
 	}
-	check("bridge keeps MEMORY.md from a group", bridge, func(c claw) { c.memoryInGroups(false) })
-	// The docs warn of this. Should OpenClaw come to go by the key, the warning can go.
-	check("websocket cannot keep MEMORY.md from a group", overSocket, func(c claw) { c.memoryInGroups(true) })
+	check("bridge keeps MEMORY.md from a group", bridge, claw.keepsMemoryFromGroups)
+	check("websocket refuses a group", overSocket, func(c claw) {
+		c.scope = "telegram:-100"
+		adaptertest.Contains(c, c.Bench.Fail(c.turn("hello")).Sentence, "private memory")
+	})
 	check("bridge answers late and in order", bridge, claw.answersLate)
 	check("plugin keeps to the contract", bridge, claw.keepsToTheContract)
 	check("plugin carries the largest files", bridge, claw.carriesTheLargestFiles)
@@ -125,12 +127,9 @@ func (c claw) keepsSessionsApart() {
 	adaptertest.Contains(c, c.say("apples 日本語"), "apples 日本語", "prior=0")
 	adaptertest.Contains(c, c.Say(c.session+"-other", "pears"), "pears", "prior=0")
 	adaptertest.Contains(c, c.say("plums"), "plums", "prior=1")
-	inGroup := c.turn("figs")
-	inGroup.Session.Scope, inGroup.Session.NativeID = "telegram:-100", ""
-	adaptertest.Contains(c, c.Answer(inGroup, nil).Text, "figs", "prior=0")
 }
 
-func (c claw) memoryInGroups(reaches bool) {
+func (c claw) keepsMemoryFromGroups() {
 	private := "private-" + c.session
 	c.gateway.Put(c, "main", "MEMORY.md", []byte(private+"\n"))
 	sendsMemory := func() bool {
@@ -143,8 +142,8 @@ func (c claw) memoryInGroups(reaches bool) {
 	}
 	c.session, c.scope = uuid.NewString(), "telegram:-100"
 	for _, turn := range []string{"first", "second"} {
-		if got := sendsMemory(); got != reaches {
-			c.Errorf("in a group's %s turn, the model had MEMORY.md: %t", turn, got)
+		if sendsMemory() {
+			c.Errorf("in a group's %s turn, the model had MEMORY.md", turn)
 		}
 	}
 	c.sendsFiles()

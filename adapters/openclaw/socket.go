@@ -61,6 +61,10 @@ func (s *Socket) Close() error {
 
 // Run implements adapters.Agent.
 func (s *Socket) Run(ctx context.Context, turn adapters.Turn, events adapters.Events) (adapters.Result, error) {
+	if turn.Session.Scope != "" {
+		// chat.send takes every chat as direct, and so would give the model the owner's MEMORY.md.
+		return adapters.Result{}, fail(adapters.Refused, nil, "Over WebSocket, OpenClaw would bring its private memory into this group. Ask in a direct chat, or have the agent use the bridge.")
+	}
 	handle := callback.Handle(s.settings.sessionKey(turn))
 	if !resumable(turn.Session, handle) {
 		return adapters.Result{}, adapters.ErrSessionLost
