@@ -17,6 +17,7 @@ import (
 	"strings"
 	"syscall"
 	"time"
+	"unicode"
 
 	"github.com/calciforge/calciforge/internal/config"
 )
@@ -52,6 +53,10 @@ func isAddress(name string) bool {
 }
 
 func (h hosts) include(target *url.URL) bool {
+	// Lower-casing makes gİthub.com into github.com, while the transport dials its punycode.
+	if strings.ContainsFunc(target.Host, func(r rune) bool { return r > unicode.MaxASCII }) {
+		return false
+	}
 	host := exactly(target)
 	port := cmp.Or(host.port, map[string]string{"http": "80", "https": "443"}[target.Scheme])
 	return slices.ContainsFunc(h, func(pattern hostPattern) bool {

@@ -28,7 +28,8 @@ func TestOnlyPublicAddressesAreReachedUnasked(t *testing.T) {
 func TestHostPatterns(t *testing.T) {
 	for pattern, cases := range map[string][2]string{
 		"Example.com":     {"example.com API.example.com. a.b.example.com:8443", "badexample.com example.com.evil.test"},
-		"*.example.com":   {"a.example.com", "example.com a.b.example.com"},
+		"*.example.com":   {"a.example.com", "example.com a.b.example.com a。b.example.com"},
+		"api.git.test":    {"API.GIT.test", "api.gİt.test"},
 		"api-*.test":      {"api-eu.test", "api-eu.evil.test"},
 		"example.com:443": {"example.com example.com:443", "example.com:8443"},
 		"10.0.0.*":        {"10.0.0.7", "10.0.0.evil 10.0.1.7"},
