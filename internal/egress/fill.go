@@ -20,6 +20,7 @@ var (
 	placeholder = regexp.MustCompile(`\{\{secret:([A-Za-z0-9_-]+)\}\}`)
 	// In URLs and forms, clients escape any of the punctuation.
 	escapedPlaceholder = regexp.MustCompile(`(?:\{|%7[Bb])(?:\{|%7[Bb])secret(?::|%3[Aa])([A-Za-z0-9_-]+)(?:\}|%7[Dd])(?:\}|%7[Dd])`)
+	jsonStart          = regexp.MustCompile(`^\s*(?:\[\s*)*(?:\{\s*"[^"]*"\s*:|\[\s*")`)
 )
 
 func asIs(value string) string { return value }
@@ -153,11 +154,14 @@ func unescapePlaceholders(text string) string {
 
 // bodyEncoding returns the body with its placeholders unescaped, and how a value is written in it, if it can be.
 func bodyEncoding(contentType, body string) (string, func(string) string) {
-	switch kind, _, _ := mime.ParseMediaType(contentType); {
-	case kind == "application/x-www-form-urlencoded" && !strings.HasPrefix(body, `{"`):
-		return unescapePlaceholders(body), forURL
-	case strings.HasSuffix(kind, "json") || kind == "application/x-www-form-urlencoded": // which curl -d calls JSON too
+	const form = "application/x-www-form-urlencoded"
+	kind, _, _ := mime.ParseMediaType(contentType)
+	isDefault := kind == form || kind == "text/plain" || kind == "" // what curl -d, fetch and others call JSON unless told
+	switch {
+	case strings.HasSuffix(kind, "json") || isDefault && jsonStart.MatchString(body):
 		return body, forJSON
+	case kind == form:
+		return unescapePlaceholders(body), forURL
 	case strings.HasSuffix(kind, "xml"):
 		return body, html.EscapeString
 	case kind == "" || strings.HasPrefix(kind, "text/"):

@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"net/url"
 	"path/filepath"
+	"regexp"
 	"sync"
 	"sync/atomic"
 
@@ -140,6 +142,7 @@ func (p *Proxy) newEngine(dir string) (*engine, error) {
 		}
 		outbound := r.Clone(r.Context())
 		outbound.Close = false
+		keepEscapes(outbound)
 		goproxy.RemoveProxyHeaders(ctx, outbound)
 		return r, (&exchange{Policy: p.policy.Load(), proxy: p, from: from, request: outbound}).run()
 	})
@@ -147,6 +150,16 @@ func (p *Proxy) newEngine(dir string) (*engine, error) {
 		p.log.Warn("an agent broke off TLS with the egress proxy; it may not trust `calciforge egress ca`", "host", host, "error", err)
 	}
 	return &engine{server, ca}, nil
+}
+
+var needsEscape = regexp.MustCompile(`["<>\\^{|}\x60[:^ascii:]]`)
+
+// keepEscapes takes the path from the request line. On meeting a bare brace, net/url escapes
+// the whole path anew, which turns %2F into a slash.
+func keepEscapes(r *http.Request) {
+	if sent, err := url.ParseRequestURI(r.RequestURI); err == nil && sent.RawPath != "" {
+		r.URL.RawPath = needsEscape.ReplaceAllStringFunc(sent.RawPath, url.PathEscape)
+	}
 }
 
 func (p *Proxy) record(policy *Policy, r record) error {

@@ -143,3 +143,30 @@ func TestMistakesInTheConfigAreNamed(t *testing.T) {
 		check.Contains(t, fmt.Sprint(err), c[2])
 	}
 }
+
+func TestJSONIsFilledAsJSONUnderAClientsDefaultType(t *testing.T) {
+	s := newScene(t, func(w http.ResponseWriter, r *http.Request) {
+		var body any
+		_ = json.NewDecoder(r.Body).Decode(&body)
+		fmt.Fprint(w, "arrived: ", strings.Contains(fmt.Sprint(body), key))
+	})
+	for _, kind := range []string{"application/x-www-form-urlencoded", "text/plain;charset=UTF-8", ""} {
+		for _, body := range []string{`{"k":"%s"}`, "{\n  \"k\": \"%s\"\n}\n", ` ["%s"]`} {
+			check.Contains(t, s.send(http.MethodPost, s.allowed.URL, fmt.Sprintf(body, reference), "Content-Type", kind), "arrived: true")
+		}
+	}
+}
+
+func TestFillingAPathKeepsItsOtherEscapes(t *testing.T) {
+	s := newScene(t, func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, r.RequestURI) })
+	for _, server := range []string{s.allowed.URL, s.plain.URL} {
+		request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, server, nil)
+		check.Must(t, err)
+		request.URL.Opaque = "//" + request.URL.Host + "/group%2Fproject/" + reference // with bare braces, as curl -g sends it
+		response, err := s.transport.RoundTrip(request)
+		check.Must(t, err)
+		path, _ := io.ReadAll(response.Body)
+		check.Must(t, response.Body.Close())
+		check.Equal(t, string(path), "/group%2Fproject/[secret]")
+	}
+}
