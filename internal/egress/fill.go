@@ -34,12 +34,20 @@ func forJSON(value string) string {
 
 func forBase64(value string) string { return base64.RawStdEncoding.EncodeToString([]byte(value)) }
 
+// withinBase64 is what value alone decides of a longer base64 text, in which it starts at offset.
+func withinBase64(value string, offset int) string {
+	const bitsPerDigit = 6
+	return forBase64(strings.Repeat(" ", offset) + value)[(8*offset+bitsPerDigit-1)/bitsPerDigit : 8*(offset+len(value))/bitsPerDigit]
+}
+
 // echoes lists the ways in which servers commonly write a value back.
 func echoes(value string) []string {
 	plainJSON := strings.NewReplacer(`\u003c`, "<", `\u003e`, ">", `\u0026`, "&").Replace(forJSON(value))
 	return []string{
 		value, forURL(value), url.QueryEscape(value), url.PathEscape(value), html.EscapeString(value), forBase64(value),
 		forJSON(value), plainJSON, strings.ReplaceAll(plainJSON, "/", `\/`),
+		withinBase64(value, 0), withinBase64(value, 1), withinBase64(value, 2),
+		strings.ReplaceAll(forURL(value), "%2F", "/"), url.QueryEscape(forURL(value)), // by Python's quote, and in a ?next= link
 	}
 }
 

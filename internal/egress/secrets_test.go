@@ -170,3 +170,13 @@ func TestFillingAPathKeepsItsOtherEscapes(t *testing.T) {
 		check.Equal(t, string(path), "/group%2Fproject/[secret]")
 	}
 }
+
+func TestALaterEchoIsMaskedInsideOtherText(t *testing.T) {
+	spellings := []string{"pl%40nted%20%22v%26lue%22/%2B%3C1%3E", "pl%2540nted%2520%2522v%2526lue%2522%252F%252B%253C1%253E"}
+	for _, user := range []string{"a:", "ab:", "abc:"} {
+		spellings = append(spellings, base64.StdEncoding.EncodeToString([]byte(user+key+" and more")))
+	}
+	s := newScene(t, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, strings.Join(spellings, "\n")) })
+	s.get(s.allowed.URL, "X-Key", reference)
+	check.Equal(t, strings.Count(s.get(s.allowed.URL), "[secret]"), len(spellings))
+}
