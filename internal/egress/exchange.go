@@ -90,6 +90,7 @@ func (e *exchange) forward() (*http.Response, error) {
 	if !e.admits(e.from.agent) {
 		return nil, refuse(http.StatusForbidden, "%s may no longer use the proxy", e.from.agent)
 	}
+	e.secrets.Refresh()
 	transport, err := e.transport()
 	if err != nil {
 		return nil, err

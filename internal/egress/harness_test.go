@@ -18,6 +18,7 @@ import (
 	"github.com/calciforge/calciforge/internal/config"
 	"github.com/calciforge/calciforge/internal/egress"
 	"github.com/calciforge/calciforge/internal/scan"
+	"github.com/calciforge/calciforge/internal/secrets"
 	"github.com/calciforge/calciforge/internal/testkit/check"
 )
 
@@ -80,6 +81,7 @@ ABSENT = ["%[2]s"]
 `, s.bind, s.allowed.Listener.Addr(), s.plain.Listener.Addr(), s.other.Listener.Addr(), s.model.Listener.Addr(), s.unlisted.Listener.Addr())
 	cfg, err := config.Parse(filepath.Join(s.dir, "config.toml"), strings.NewReplacer(edits...).Replace(text))
 	check.Must(s.t, err)
+	cfg.Secrets.Store = secrets.NewStore(s.dir)
 	policy := egress.NewPolicy(cfg, scan.New(cfg), s.dir)
 	_, err = cfg.Problems()
 	return policy, err

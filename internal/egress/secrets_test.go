@@ -17,6 +17,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/calciforge/calciforge/internal/secrets"
 	"github.com/calciforge/calciforge/internal/testkit/check"
 )
 
@@ -179,4 +180,11 @@ func TestALaterEchoIsMaskedInsideOtherText(t *testing.T) {
 	s := newScene(t, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, strings.Join(spellings, "\n")) })
 	s.get(s.allowed.URL, "X-Key", reference)
 	check.Equal(t, strings.Count(s.get(s.allowed.URL), "[secret]"), len(spellings))
+}
+
+func TestASecretStoredWhileTheProxyRunsIsMasked(t *testing.T) {
+	const value = "stored-later-1"
+	s := newScene(t, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "it is ", value) })
+	check.Must(t, secrets.NewStore(s.dir).Set(map[string]string{"LATER": value}, false))
+	check.Contains(t, s.get(s.other.URL), "it is [secret]")
 }

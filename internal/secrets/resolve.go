@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"regexp"
 	"slices"
@@ -24,6 +25,9 @@ type Resolver struct {
 	Masker
 	Store *Store
 	fnox  fnox
+
+	maskedMu sync.Mutex
+	masked   fs.FileInfo // the version of the store that the masker knows
 
 	filesMu sync.Mutex
 	files   []string
@@ -46,10 +50,13 @@ func (r *Resolver) stored() (map[string]string, error) {
 	if r.Store == nil {
 		return nil, nil
 	}
-	values, fresh, err := r.Store.load()
-	if !fresh {
+	r.maskedMu.Lock()
+	defer r.maskedMu.Unlock()
+	values, version, err := r.Store.load()
+	if version == r.masked {
 		return values, err
 	}
+	r.masked = version
 	for _, value := range values {
 		// An imported .env also holds words such as "production". Those are masked only once used.
 		if len(value) >= 20 || strings.ContainsAny(value, "0123456789") {

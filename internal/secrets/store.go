@@ -65,24 +65,24 @@ func (s *Store) Names() ([]string, error) {
 	return slices.Sorted(maps.Keys(values)), err
 }
 
-// load returns the values, which must not be changed, and whether they were read afresh.
-func (s *Store) load() (values map[string]string, fresh bool, err error) {
+// load returns the values, which must not be changed, and a version that stays equal while they do.
+func (s *Store) load() (values map[string]string, version fs.FileInfo, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	info, err := os.Stat(s.path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, false, nil
+		return nil, nil, nil
 	} else if err != nil {
-		return nil, false, err
+		return nil, nil, err
 	}
 	if s.read != nil && os.SameFile(info, s.read) && info.ModTime().Equal(s.read.ModTime()) && info.Size() == s.read.Size() {
-		return s.values, false, nil
+		return s.values, s.read, nil
 	}
 	if values, err = s.decrypt(); err != nil {
-		return nil, false, err
+		return nil, nil, err
 	}
 	s.read, s.values = info, values
-	return values, true, nil
+	return values, info, nil
 }
 
 func (s *Store) decrypt() (values map[string]string, err error) {

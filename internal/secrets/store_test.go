@@ -12,6 +12,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/calciforge/calciforge/internal/secrets"
+	"github.com/calciforge/calciforge/internal/testkit/check"
 )
 
 func TestLookupTriesTheEnvironmentThenTheStoreThenFnox(t *testing.T) {
@@ -98,4 +99,14 @@ func FuzzParseDotenv(f *testing.F) {
 			t.Errorf("got %q, %v", values, err)
 		}
 	})
+}
+
+func TestListingNamesDoesNotKeepANewValueFromBeingMasked(t *testing.T) {
+	home := t.TempDir()
+	resolver := secrets.NewResolver(home)
+	check.Must(t, secrets.NewStore(home).Set(map[string]string{"LATER": "stored-later-1"}, false))
+	_, err := resolver.Store.Names()
+	check.Must(t, err)
+	resolver.Refresh()
+	check.Equal(t, resolver.Hide("stored-later-1"), secrets.Mask)
 }
