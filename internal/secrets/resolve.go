@@ -57,13 +57,23 @@ func (r *Resolver) stored() (map[string]string, error) {
 		return values, err
 	}
 	r.masked = version
-	for _, value := range values {
-		// An imported .env also holds words such as "production". Those are masked only once used.
-		if len(value) >= 20 || strings.ContainsAny(value, "0123456789") {
+	for name, value := range values {
+		if !isSetting(name, value) {
 			r.Add(value)
 		}
 	}
 	return values, err
+}
+
+// settingWords end the names of the plain settings that an imported .env also holds.
+var settingWords = strings.Fields("BUCKET DIR DOMAIN ENV HOST LEVEL MODE MODEL NAME PATH PORT REGION USER VERSION ZONE")
+
+// isSetting picks out values such as "production" and "us-east-1". Masking those would spoil
+// ordinary text, so it waits until one is used as a secret.
+func isSetting(name, value string) bool {
+	lastWord := strings.ToUpper(name[strings.LastIndexAny(name, "_-")+1:])
+	return slices.Contains(settingWords, lastWord) && !strings.Contains(value, "@") ||
+		len(value) < 20 && !strings.ContainsAny(value, "0123456789")
 }
 
 // Set stores values as Store.Set does, and masks them from now on.

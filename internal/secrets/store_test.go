@@ -110,3 +110,18 @@ func TestListingNamesDoesNotKeepANewValueFromBeingMasked(t *testing.T) {
 	resolver.Refresh()
 	check.Equal(t, resolver.Hide("stored-later-1"), secrets.Mask)
 }
+
+func TestImportedSettingsAreMaskedOnlyOnceUsedAsSecrets(t *testing.T) {
+	resolver := secrets.NewResolver(t.TempDir())
+	values := map[string]string{"AWS_REGION": "us-east-1", "STAGE": "production", "PIN": "hunter2-42", "DB_HOST": "me:pw1@db"}
+	if err := resolver.Set(values, false); err != nil {
+		t.Fatal(err)
+	}
+	const text = "us-east-1 production hunter2-42 me:pw1@db"
+	if got := resolver.Hide(text); got != "us-east-1 production [secret] [secret]" {
+		t.Errorf("got %q", got)
+	}
+	if _, err := resolver.Lookup("STAGE"); err != nil || strings.Contains(resolver.Hide(text), "production") {
+		t.Errorf("a used secret shows: %v", err)
+	}
+}
