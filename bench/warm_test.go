@@ -71,6 +71,7 @@ func BenchmarkWarmTurn(b *testing.B) {
 func BenchmarkWarmOverhead(b *testing.B) {
 	for _, agent := range realAgents {
 		b.Run(agent.kind, func(b *testing.B) {
+			daemon.Binary(b) // while PATH still has go
 			config, mock := fmt.Sprintf(realConfig, agent.kind, agent.model, true), daemon.NewMock(b)
 			direct := adaptertest.NewRealBench(b, config, agent.new)
 			account := realtools.NewHome(b, direct.Model.URL)
