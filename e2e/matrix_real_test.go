@@ -28,8 +28,9 @@ type dendriteScene struct {
 	daemon *daemon.Process
 }
 
-func newDendriteScene(t *testing.T, server realmatrix.Server, encrypted bool) *dendriteScene {
+func newDendriteScene(t *testing.T, encrypted bool) *dendriteScene {
 	t.Parallel()
+	server := realmatrix.Start(t) // its own, since its SQLite stores do not bear several busy clients
 	name := strings.ToLower(filepath.Base(t.Name()))
 	owner := server.NewPerson(t, "owner_"+name)
 	s := &dendriteScene{T: t, server: server, bot: server.Register(t, "bot_"+name)}
@@ -110,10 +111,9 @@ func (s *dendriteScene) converse(encrypted bool, missed int) {
 
 func TestRealDendrite(t *testing.T) {
 	t.Parallel()
-	server := realmatrix.Start(t)
-	t.Run("plain", func(t *testing.T) { newDendriteScene(t, server, false).converse(false, 55) }) // more than a sync holds
+	t.Run("plain", func(t *testing.T) { newDendriteScene(t, false).converse(false, 55) }) // more than a sync holds
 	t.Run("encrypted", func(t *testing.T) {
-		s := newDendriteScene(t, server, true)
+		s := newDendriteScene(t, true)
 		s.converse(true, 2)
 		stores, _ := filepath.Glob(filepath.Join(s.home.State(), "matrix", "*"))
 		equal(t, len(stores) > 0, true)
@@ -124,7 +124,7 @@ func TestRealDendrite(t *testing.T) {
 	})
 
 	t.Run("late_key", func(t *testing.T) {
-		s := newDendriteScene(t, server, true)
+		s := newDendriteScene(t, true)
 		sendKey := s.SayWithoutKey("patience")
 		s.expect("!ping", "pong")
 		s.daemon.Kill()
@@ -134,7 +134,7 @@ func TestRealDendrite(t *testing.T) {
 	})
 
 	t.Run("lost_keys", func(t *testing.T) {
-		s := newDendriteScene(t, server, true)
+		s := newDendriteScene(t, true)
 		s.expect("hello", "ECHO[hello]")
 		s.daemon.Stop()
 		equal(t, os.RemoveAll(filepath.Join(s.home.State(), "matrix")), nil)
@@ -143,17 +143,17 @@ func TestRealDendrite(t *testing.T) {
 
 		s.daemon.Stop()
 		s.Say("for the old device")
-		s.home.Write("token", server.Login(t, s.bot.UserID.Localpart()).AccessToken)
+		s.home.Write("token", s.server.Login(t, s.bot.UserID.Localpart()).AccessToken)
 		s.daemon = s.home.Serve()
 		equal(t, s.Await("could not decrypt").Encrypted, true)
 		equal(t, s.expect("for the new device", "ECHO[for the new device] prior=1").Encrypted, true)
 	})
 
 	t.Run("third_member", func(t *testing.T) {
-		s := newDendriteScene(t, server, true)
+		s := newDendriteScene(t, true)
 		gate := filepath.Join(t.TempDir(), "open")
 		s.expect("private WAIT{"+gate+"}", "⚙")
-		guest := server.NewPerson(t, "guest")
+		guest := s.server.NewPerson(t, "guest")
 		_, err := s.InviteUser(t.Context(), s.ID, &mautrix.ReqInviteUser{UserID: guest.UserID})
 		equal(t, err, nil)
 		equal(t, os.WriteFile(gate, nil, 0o600), nil)

@@ -4,11 +4,17 @@
 package realmatrix
 
 import (
+	"context"
 	"crypto/rand"
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"io"
+	"log"
 	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -63,6 +69,7 @@ func Start(t testing.TB) Server {
 		must(t, err)
 		must(t, errors.Join(db.Ping(), db.Close()))
 	}
+	front := shield(t, address)
 	output := &daemon.Output{}
 	cmd := exec.Command(realtools.Path(t, "dendrite"), "-http-bind-address", address, "-really-enable-open-registration")
 	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = dir, []string{"HOME=" + dir}, output, output
@@ -75,12 +82,25 @@ func Start(t testing.TB) Server {
 			}
 		}
 	})
-	s := Server{"http://" + address}
 	daemon.Eventually(t, "Dendrite to start", func() bool {
-		response, err := http.Get(s.URL + "/_matrix/client/versions")
+		response, err := http.Get("http://" + address + "/_matrix/client/versions")
 		return err == nil && response.Body.Close() == nil
 	})
-	return s
+	return Server{front}
+}
+
+// shield returns a URL through which no request is ever cancelled. A query that is cut short,
+// as when a test kills the daemon, can leave one of Dendrite's databases locked for good.
+func shield(t testing.TB, address string) string {
+	front := httptest.NewServer(&httputil.ReverseProxy{
+		Rewrite: func(r *httputil.ProxyRequest) {
+			r.SetURL(&url.URL{Scheme: "http", Host: address})
+			r.Out = r.Out.WithContext(context.WithoutCancel(r.Out.Context()))
+		},
+		ErrorLog: log.New(io.Discard, "", 0),
+	})
+	t.Cleanup(front.Close)
+	return front.URL
 }
 
 func must(t testing.TB, err error) {
