@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/calciforge/calciforge/channels"
+	"github.com/calciforge/calciforge/internal/pause"
 	"github.com/calciforge/calciforge/router/commands"
 	"github.com/calciforge/calciforge/router/roster"
 	"github.com/calciforge/calciforge/sessions"
@@ -57,7 +58,7 @@ func (in *inbox) listen(ctx context.Context) {
 			return
 		}
 		in.Health(err)
-		if !sleep(ctx, delay) {
+		if !pause.For(ctx, delay) {
 			return
 		}
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/calciforge/calciforge/artifacts"
 	"github.com/calciforge/calciforge/channels"
 	"github.com/calciforge/calciforge/channels/delivery"
+	"github.com/calciforge/calciforge/internal/pause"
 	"github.com/calciforge/calciforge/internal/secrets"
 	"github.com/calciforge/calciforge/router/commands"
 	"github.com/calciforge/calciforge/sessions"
@@ -73,7 +74,7 @@ func (r *Router) prune() {
 		if err := r.store.Prune(r.working, r.cast().Config.Limits.TranscriptAge()); err != nil && r.working.Err() == nil {
 			r.log.Error("pruning old transcripts", "error", err)
 		}
-		if !sleep(r.working, pruneInterval) {
+		if !pause.For(r.working, pruneInterval) {
 			return
 		}
 	}
@@ -150,18 +151,8 @@ func (r *Router) persist(job func(*sessions.Tx)) bool {
 			return true
 		}
 		r.log.Error("storing a turn", "error", err)
-		if !sleep(r.working, retryInterval) {
+		if !pause.For(r.working, retryInterval) {
 			return false
 		}
-	}
-}
-
-// sleep reports false if ctx ended first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/calciforge/calciforge/adapters"
 	"github.com/calciforge/calciforge/callback"
+	"github.com/calciforge/calciforge/internal/pause"
 )
 
 const (
@@ -84,7 +85,7 @@ func (b *Bridge) Run(ctx context.Context, turn adapters.Turn, events adapters.Ev
 	}
 	err := b.post(ctx, turn)
 	for _, delay := range connectRetries {
-		if isUnreachable(err) && pause(ctx, delay) {
+		if isUnreachable(err) && pause.For(ctx, delay) {
 			err = b.post(ctx, turn)
 		}
 	}
@@ -132,7 +133,7 @@ func (b *Bridge) Reattach(ctx context.Context, turn adapters.Turn, handle string
 		if failure, ok := errors.AsType[*adapters.Failure](err); err == nil || ok && failure.Class != adapters.Unavailable {
 			break
 		}
-		pause(ctx, backoff(attempt))
+		pause.For(ctx, backoff(attempt))
 	}
 	return adapters.Result{}, b.await(ctx, turn)
 }

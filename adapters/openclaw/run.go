@@ -8,6 +8,7 @@ import (
 
 	"github.com/calciforge/calciforge/adapters"
 	"github.com/calciforge/calciforge/callback"
+	"github.com/calciforge/calciforge/internal/pause"
 )
 
 // How long one agent.wait lasts before the transcript is checked for a run that has vanished.
@@ -121,7 +122,7 @@ func (r *run) abort(ctx context.Context) {
 				Aborted bool `json:"aborted"`
 			}
 			err := conn.call(ctx, "chat.abort", r.params(object{"runId": r.turn.ID}), &halt)
-			if err != nil || halt.Aborted || r.accepted || !pause(ctx, backoff(attempt)) {
+			if err != nil || halt.Aborted || r.accepted || !pause.For(ctx, backoff(attempt)) {
 				return err
 			}
 		}

@@ -74,16 +74,6 @@ func (s Settings) token() (string, error) {
 	return token, nil
 }
 
-// pause reports false if ctx ends first.
-func pause(ctx context.Context, delay time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(delay):
-		return true
-	}
-}
-
 // connectRetries are the pauses between attempts to reach a gateway before a turn fails.
 var connectRetries = []time.Duration{250 * time.Millisecond, time.Second}
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/calciforge/calciforge/adapters"
 	"github.com/calciforge/calciforge/callback"
+	"github.com/calciforge/calciforge/internal/pause"
 )
 
 // Socket runs turns over the gateway's WebSocket protocol, all on one connection.
@@ -71,7 +72,7 @@ func (s *Socket) Run(ctx context.Context, turn adapters.Turn, events adapters.Ev
 	}
 	_, err := s.connect(ctx)
 	for _, delay := range connectRetries {
-		if isUnreachable(err) && pause(ctx, delay) {
+		if isUnreachable(err) && pause.For(ctx, delay) {
 			_, err = s.connect(ctx)
 		}
 	}
@@ -134,7 +135,7 @@ func (s *Socket) persist(ctx context.Context, work func(*connection) error) erro
 		}
 		refused, isRefusal := errors.AsType[*gatewayError](err)
 		passing := errors.Is(err, errDisconnected) || isUnreachable(err) || isRefusal && refused.Retryable
-		if !passing || !pause(ctx, backoff(attempt)) {
+		if !passing || !pause.For(ctx, backoff(attempt)) {
 			return err
 		}
 	}

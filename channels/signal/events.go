@@ -14,6 +14,7 @@ import (
 
 	"github.com/calciforge/calciforge/channels"
 	"github.com/calciforge/calciforge/channels/internal/remote"
+	"github.com/calciforge/calciforge/internal/pause"
 )
 
 const (
@@ -81,7 +82,7 @@ func (c *channel) store(ctx context.Context, inbox channels.Inbox) {
 			}
 			return
 		}
-		if inbox.Health(fmt.Errorf("storing messages: %w", err)); !remote.Sleep(ctx, storePause) {
+		if inbox.Health(fmt.Errorf("storing messages: %w", err)); !pause.For(ctx, storePause) {
 			return
 		}
 	}

@@ -19,6 +19,7 @@ import (
 	"github.com/calciforge/calciforge/channels"
 	"github.com/calciforge/calciforge/channels/internal/remote"
 	"github.com/calciforge/calciforge/internal/listen"
+	"github.com/calciforge/calciforge/internal/pause"
 )
 
 const (
@@ -55,7 +56,7 @@ func (c *channel) Run(ctx context.Context, inbox channels.Inbox) error {
 			err := hook.sweep(ctx)
 			if open(); err == nil {
 				inbox.Health(nil)
-				remote.Sleep(ctx, sweepInterval)
+				pause.For(ctx, sweepInterval)
 			}
 			return err
 		})

@@ -12,8 +12,8 @@ import (
 	"github.com/calciforge/calciforge/artifacts"
 	"github.com/calciforge/calciforge/channels"
 	"github.com/calciforge/calciforge/channels/channeltest"
-	"github.com/calciforge/calciforge/channels/internal/remote"
 	"github.com/calciforge/calciforge/internal/config"
+	"github.com/calciforge/calciforge/internal/pause"
 )
 
 const (
@@ -45,12 +45,12 @@ func (f *fakeLink) locked(job func()) {
 func (f *fakeLink) connect(ctx context.Context, to listener) (err error) {
 	if account, _ := f.account(ctx); account == "" {
 		err = to.showQR("▀▄")
-		for account == "" && remote.Sleep(ctx, time.Millisecond) {
+		for account == "" && pause.For(ctx, time.Millisecond) {
 			account, _ = f.account(ctx)
 		}
 		return err
 	}
-	for to.connected(); err == nil && remote.Sleep(ctx, time.Millisecond); {
+	for to.connected(); err == nil && pause.For(ctx, time.Millisecond); {
 		f.locked(func() {
 			if len(f.queue) == 0 {
 				return

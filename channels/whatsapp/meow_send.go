@@ -15,7 +15,7 @@ import (
 
 	"github.com/calciforge/calciforge/artifacts"
 	"github.com/calciforge/calciforge/channels"
-	"github.com/calciforge/calciforge/channels/internal/remote"
+	"github.com/calciforge/calciforge/internal/pause"
 )
 
 const (
@@ -106,7 +106,7 @@ func (m *meow) download(ctx context.Context, ref string) ([]byte, error) {
 	}
 	client := m.client.Load()
 	for deadline := time.Now().Add(connectWait); client == nil; client = m.client.Load() {
-		if time.Now().After(deadline) || !remote.Sleep(ctx, time.Second/4) {
+		if time.Now().After(deadline) || !pause.For(ctx, time.Second/4) {
 			return nil, errOffline
 		}
 	}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/calciforge/calciforge/internal/pause"
 	"github.com/calciforge/calciforge/openclaw/reconcile"
 )
 
@@ -76,7 +77,7 @@ func (e *appEvents) run(ctx context.Context) {
 		if wait == firstRetry && ctx.Err() == nil {
 			e.log.Warn("reconnecting to the Hub's app events", "error", err)
 		}
-		if !sleep(ctx, wait) {
+		if !pause.For(ctx, wait) {
 			return
 		}
 	}
@@ -156,7 +157,7 @@ func (e *appEvents) wake(ctx context.Context, text string) {
 			}
 			return
 		}
-		if !sleep(ctx, wait) {
+		if !pause.For(ctx, wait) {
 			return
 		}
 	}

@@ -19,6 +19,7 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/calciforge/calciforge/internal/pause"
 	"github.com/calciforge/calciforge/openclaw/reconcile"
 )
 
@@ -114,7 +115,7 @@ func seconds(env reconcile.Env, name string, usual int64, log *slog.Logger) time
 // first asks for the handout at boot, twice at most, and reports whether to keep asking.
 func (h *handout) first(ctx context.Context) (pending bool) {
 	_, err := h.ask(ctx)
-	if errors.Is(err, errTryAgain) && sleep(ctx, min(quickRetry, h.interval)) {
+	if errors.Is(err, errTryAgain) && pause.For(ctx, min(quickRetry, h.interval)) {
 		_, err = h.ask(ctx)
 	}
 	return h.conclude(err)
@@ -122,7 +123,7 @@ func (h *handout) first(ctx context.Context) (pending bool) {
 
 // late asks until the Hub answers, and reports whether that changed .env.
 func (h *handout) late(ctx context.Context) bool {
-	for sleep(ctx, h.interval) {
+	for pause.For(ctx, h.interval) {
 		if changed, err := h.ask(ctx); !errors.Is(err, errTryAgain) {
 			h.conclude(err)
 			return changed
@@ -195,14 +196,4 @@ func (h *handout) apply(sent reconcile.Env, managedKeys string) (changed bool, e
 		h.runtime.Log.Warn("a handout may set only plain model and provider values", "ignored", slices.Sorted(maps.Keys(sent)))
 	}
 	return h.runtime.EditEnv(changes)
-}
-
-// sleep reports false if ctx ends first.
-func sleep(ctx context.Context, duration time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(duration):
-		return true
-	}
 }

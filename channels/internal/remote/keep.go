@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/calciforge/calciforge/channels"
+	"github.com/calciforge/calciforge/internal/pause"
 )
 
 const (
@@ -29,19 +30,9 @@ func Keep(ctx context.Context, inbox channels.Inbox, connect func() error) {
 		if time.Since(began) > 2*maxBackoff {
 			backoff = firstBackoff
 		}
-		if !Sleep(ctx, max(backoff+rand.N(backoff/2), adviceIn(err).RetryAfter)) {
+		if !pause.For(ctx, max(backoff+rand.N(backoff/2), adviceIn(err).RetryAfter)) {
 			return
 		}
-	}
-}
-
-// Sleep waits, and reports false if ctx ended first.
-func Sleep(ctx context.Context, wait time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(wait):
-		return true
 	}
 }
 
@@ -49,7 +40,7 @@ func Sleep(ctx context.Context, wait time.Duration) bool {
 func Patiently(ctx context.Context, call func() error) error {
 	for {
 		err := call()
-		if wait := adviceIn(err).RetryAfter; wait == 0 || !Sleep(ctx, wait) {
+		if wait := adviceIn(err).RetryAfter; wait == 0 || !pause.For(ctx, wait) {
 			return err
 		}
 	}

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/gorilla/websocket"
+
+	"github.com/calciforge/calciforge/internal/pause"
 )
 
 const (
@@ -91,7 +93,7 @@ func (s *Socket) Ping() {
 func (s *Socket) Pulse(first, interval time.Duration, send func() error) {
 	s.workers.Go(func() {
 		before := int64(-1)
-		for wait := first; Sleep(s.ctx, wait); wait = interval {
+		for wait := first; pause.For(s.ctx, wait); wait = interval {
 			heard := s.heard.Load()
 			if heard == before || send() != nil {
 				s.silent.Store(true)
